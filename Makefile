@@ -1,0 +1,39 @@
+# Every target sets up what it needs. The only prerequisites are Python 3.11+ and make.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: test lint demo clean
+
+test: $(VENV)/.dev
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.dev .link/kubeloop
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=.link $(BIN)/lint-imports
+
+demo: $(VENV)/.base
+	@$(BIN)/kubeloop demo $(ARGS)
+
+clean:
+	rm -rf $(VENV) .link build dist *.egg-info
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"kubeloop needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: setup.cfg setup.py | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.dev: setup.cfg setup.py | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ $(VENV)/.base
+
+# mypy and import-linter name a package after its folder, and a checkout may have any name.
+.link/kubeloop:
+	mkdir -p .link
+	ln -sfn .. $@

@@ -1,0 +1,1 @@
+"""client-go for Python."""
