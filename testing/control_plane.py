@@ -1,0 +1,328 @@
+"""A real etcd and kube-apiserver on loopback. The counterpart of controller-runtime's envtest.
+
+- It starts empty, with RBAC on, and shares nothing with another control plane but binaries.
+- No process and no file outlives `stop()`, or this process, however that ends.
+- There is no kubelet and no scheduler, so Pods are stored and never run.
+
+Any thread may call any method, but starts, stops and kills must not overlap.
+"""
+
+import base64
+import os
+import secrets
+import shutil
+import ssl
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import yaml
+
+from . import crds, servers
+from .binaries import Binaries, find_binaries
+from .certificates import Authority, signing_key
+from .errors import ControlPlaneError
+from .processes import Child, Workspace, free_port
+from .servers import Endpoint
+
+if TYPE_CHECKING:
+    from ..client import Client
+
+_PORT_ATTEMPTS = 5
+_ADMIN, _ADMIN_GROUPS = "kubeloop-admin", ("system:masters",)
+
+
+class ControlPlane:
+    """Use it in a `with` block, or call `start()` and `stop()`.
+
+    `controller_manager` adds kube-controller-manager, which collects garbage and finishes the
+    deletion of namespaces. `apiserver_flags` follow the defaults, and so override them.
+    `timeout` bounds the wait for each server and for CRDs. `progress` is given a line for each
+    step; without it only installs are reported, on stderr.
+    """
+
+    def __init__(
+        self,
+        *,
+        controller_manager: bool = False,
+        apiserver_flags: Sequence[str] = (),
+        timeout: float = 120.0,
+        progress: Callable[[str], None] | None = None,
+    ) -> None:
+        if isinstance(apiserver_flags, str):
+            raise TypeError(f"apiserver_flags takes a list of flags: write [{apiserver_flags!r}].")
+        self._wants_controller_manager = controller_manager
+        self._extra_flags = list(apiserver_flags)
+        self._timeout = timeout
+        self._progress = progress
+        self._started: _Run | None = None
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        """Return once the servers are ready. Raises ControlPlaneError, and leaves nothing."""
+        if self._started:
+            raise ControlPlaneError("The control plane is already running. Call stop() first.")
+        binaries = find_binaries(
+            self._progress or _to_stderr, controller_manager=self._wants_controller_manager
+        )
+        report = self._progress or (lambda _: None)
+        workspace = Workspace()
+        try:
+            run = _Run(workspace, binaries, self._extra_flags, self._timeout)
+            report(f"Starting etcd and kube-apiserver from {binaries.apiserver.parent}")
+            run.start()
+            if self._wants_controller_manager:
+                report("Starting kube-controller-manager")
+                run.start_controller_manager()
+        except BaseException:
+            workspace.close()
+            raise
+        self._started = run
+
+    def stop(self) -> None:
+        """Kill the servers and delete their data. Does nothing if they are not running."""
+        run, self._started = self._started, None
+        if run:
+            run.workspace.close()
+
+    @property
+    def _run(self) -> "_Run":
+        if self._started is None:
+            raise ControlPlaneError(
+                "The control plane is not running. Call start(), or use it in a `with` block."
+            )
+        return self._started
+
+    @property
+    def kubeconfig(self) -> Path:
+        """An administrator's kubeconfig. The servers' logs lie in the same folder."""
+        return self._run.kubeconfig
+
+    @property
+    def url(self) -> str:
+        return self._run.api.url
+
+    @property
+    def port(self) -> int:
+        return self._run.api.port
+
+    @property
+    def ca_file(self) -> Path:
+        return self._run.folder / "ca.crt"
+
+    @property
+    def kubectl(self) -> Path | None:
+        """The kubectl that came with the servers, else the one on PATH, else None."""
+        found = self._run.binaries.kubectl or shutil.which("kubectl")
+        return Path(found) if found else None
+
+    @property
+    def pids(self) -> dict[str, int]:
+        """The process id of each server that is running, by its program's name."""
+        return {name: s.process.pid for name, s in self._run.servers.copy().items() if s.running}
+
+    def client(self, **options: Any) -> "Client":
+        """A new administrator's client, for the caller to close. Takes `Client.connect` options."""
+        from ..client import Client  # late, so that starting the servers does not pay for it
+
+        return Client.connect(self.kubeconfig, **options)
+
+    def environment(self) -> dict[str, str]:
+        """This process's environment, changed to name this cluster and no other."""
+        kept = {k: v for k, v in os.environ.items() if not k.startswith("KUBERNETES_")}
+        return {**kept, "KUBECONFIG": str(self.kubeconfig)}
+
+    def kubeconfig_for(
+        self,
+        *,
+        user: str | None = None,
+        groups: Iterable[str] = (),
+        token: str | None = None,
+        server: str | None = None,
+    ) -> Path:
+        """Write a kubeconfig for `user` in `groups`, for a bearer `token`, or else for the admin.
+
+        `server` replaces the URL, for example with a `FaultProxy`'s.
+        """
+        if isinstance(groups, str):
+            raise TypeError(f"groups takes a list of names: write [{groups!r}].")
+        groups = tuple(groups)
+        if token is not None and user is not None:
+            raise ValueError("A token already says who its user is. Pass user or token, not both.")
+        if groups and user is None:
+            raise ValueError("groups go into a user's certificate, so pass user as well.")
+        run = self._run
+        if token is not None:
+            credentials = {"token": token}
+        elif user is not None:
+            credentials = run.credentials(user, groups)
+        else:
+            credentials = run.credentials(_ADMIN, _ADMIN_GROUPS)
+        return run.write_kubeconfig(f"kubeconfig-{secrets.token_hex(4)}", credentials, server)
+
+    def install_crds(self, *manifests: crds.Manifest) -> None:
+        """Apply CRDs, and return once they are established and in discovery.
+
+        Each manifest is a mapping, a YAML or JSON file, or a folder of those. Objects of other
+        kinds in a file are ignored.
+        """
+        crds.install(self._run.api, manifests, self._timeout)
+
+    def compact(self) -> None:
+        """Drop etcd's history: continue tokens and exact resource versions issued so far expire.
+
+        Watches are served from the API server's own cache. To expire their resource versions
+        as well, follow this with `restart_apiserver()`.
+        """
+        status, reply = servers.compact_etcd(self._run.etcd)
+        if status != 200:
+            raise ControlPlaneError(f"Cannot compact etcd: {reply}")
+
+    def check(self) -> None:
+        """Raise ControlPlaneError, quoting its log, if a server has exited or was killed."""
+        for server in self._run.servers.copy().values():
+            if not server.running:
+                raise server.failure(server.ending)
+
+    def kill_apiserver(self) -> None:
+        """End the API server with SIGKILL. etcd keeps the data."""
+        self._run.servers["kube-apiserver"].kill()
+
+    def start_apiserver(self) -> None:
+        """Start the API server on its old port, unless it is running, and wait until it's ready."""
+        if not self._run.servers["kube-apiserver"].running:
+            self._run.start_apiserver()
+
+    def restart_apiserver(self) -> None:
+        self.kill_apiserver()
+        self.start_apiserver()
+
+
+class _Run:
+    """What exists between one start and its stop."""
+
+    etcd: Endpoint
+    api: Endpoint
+    kubeconfig: Path
+
+    def __init__(
+        self, workspace: Workspace, binaries: Binaries, extra_flags: list[str], timeout: float
+    ) -> None:
+        self.workspace = workspace
+        self.folder = workspace.folder
+        self.binaries = binaries
+        self.servers: dict[str, Child] = {}
+        self._extra_flags = extra_flags
+        self._timeout = timeout
+        self._authority = Authority()
+        self._version = ""
+
+    def start(self) -> None:
+        version = self.workspace.spawn(self.binaries.apiserver, ["--version"])
+        tls = self._write_certificates()
+
+        def start_etcd() -> None:
+            self.etcd = Endpoint(free_port())
+            flags = servers.etcd_flags(self.folder, self.etcd, Endpoint(free_port()))
+            self._launch(
+                self.binaries.etcd, flags, lambda: servers.etcd_is_ready(self.folder, self.etcd)
+            )
+
+        def start_apiserver() -> None:
+            self.api = Endpoint(free_port(), tls)
+            self.start_apiserver()
+
+        self._retry_on_lost_port("etcd", start_etcd)
+        servers.wait_until_ready(version, lambda: not version.running, self._timeout)
+        self._version = version.log()
+        self._retry_on_lost_port("kube-apiserver", start_apiserver)
+        admin = self.credentials(_ADMIN, _ADMIN_GROUPS)
+        self.kubeconfig = self.write_kubeconfig("kubeconfig", admin, None)
+
+    def start_apiserver(self) -> None:
+        flags = servers.apiserver_flags(self.folder, self.api.port, self.etcd, self._version)
+        self._launch(
+            self.binaries.apiserver,
+            [*flags, *self._extra_flags],
+            lambda: servers.apiserver_is_ready(self.api),
+        )
+
+    def start_controller_manager(self) -> None:
+        assert self.binaries.controller_manager is not None
+        self._launch(
+            self.binaries.controller_manager,
+            servers.controller_manager_flags(self.folder, self.kubeconfig),
+            lambda: servers.controller_manager_is_ready(self.api),
+        )
+
+    def credentials(self, user: str, groups: Iterable[str]) -> dict[str, str]:
+        pair = self._authority.client(user, groups)
+        return {
+            "client-certificate-data": _base64(pair.certificate),
+            "client-key-data": _base64(pair.key),
+        }
+
+    def write_kubeconfig(self, name: str, credentials: dict[str, str], server: str | None) -> Path:
+        cluster = {
+            "server": server or self.api.url,
+            "certificate-authority-data": _base64(self._authority.certificate),
+        }
+        context = {"cluster": "kubeloop", "user": "kubeloop"}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "kubeloop",
+            "contexts": [{"name": "kubeloop", "context": context}],
+            "clusters": [{"name": "kubeloop", "cluster": cluster}],
+            "users": [{"name": "kubeloop", "user": credentials}],
+        }
+        return self._write(name, yaml.safe_dump(config, sort_keys=False).encode())
+
+    def _write_certificates(self) -> ssl.SSLContext:
+        server, admin = self._authority.server(), self._authority.client(_ADMIN, _ADMIN_GROUPS)
+        self._write("server.crt", server.certificate)
+        self._write("server.key", server.key)
+        self._write("tokens.key", signing_key())
+        tls = ssl.create_default_context(cafile=self._write("ca.crt", self._authority.certificate))
+        tls.load_cert_chain(self._write("admin.pem", admin.certificate + admin.key))
+        return tls
+
+    def _write(self, name: str, content: bytes) -> Path:
+        path = self.folder / name
+        path.touch(mode=0o600)
+        path.write_bytes(content)
+        return path
+
+    def _launch(self, program: Path, flags: list[str], ready: Callable[[], bool]) -> None:
+        server = self.workspace.spawn(program, flags, environment=servers.server_environment())
+        self.servers[server.name] = server
+        try:
+            servers.wait_until_ready(server, ready, self._timeout)
+        except BaseException:
+            server.kill()  # so that "running" always means "was ready"
+            raise
+
+    def _retry_on_lost_port(self, name: str, start: Callable[[], None]) -> None:
+        # A server cannot be handed a bound socket, so another process may get to the port first.
+        for _ in range(_PORT_ATTEMPTS - 1):
+            try:
+                return start()
+            except ControlPlaneError:
+                if name not in self.servers or not servers.lost_its_port(self.servers[name]):
+                    raise
+        return start()
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _to_stderr(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)

@@ -1,0 +1,93 @@
+"""What every test of this suite gets: no way to a real cluster, and a check for leaked threads."""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from kubeloop.testing import ControlPlane, ControlPlaneError, MissingControllerManager, binaries
+
+pytest_plugins = ["pytester"]
+
+# At import, since the kubernetes package reads KUBECONFIG when a test module imports it.
+for _name in list(os.environ):
+    if _name == "KUBECONFIG" or _name.startswith("KUBERNETES_"):
+        del os.environ[_name]
+
+hypothesis.settings.register_profile(
+    "kubeloop",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("kubeloop")
+
+
+def pytest_collection_finish(session):
+    """Install the servers now, while the user's proxy settings are still in force."""
+    if not session.config.option.collectonly and any(
+        name.endswith("control_plane") for item in session.items for name in item.fixturenames
+    ):
+        with contextlib.suppress(ControlPlaneError):  # the fixture will report it
+            binaries.find_binaries(print)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_environment(tmp_path_factory):
+    """No proxy, and a home folder that has all of the real one (go, conda, caches) but .kube."""
+    home = tmp_path_factory.mktemp("home")
+    with contextlib.suppress(OSError):
+        for entry in Path.home().iterdir():
+            if entry.name != ".kube":
+                (home / entry.name).symlink_to(entry)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KUBELOOP_CACHE_DIR", str(binaries.cache_folder()))
+        patch.setenv("HOME", str(home))
+        for name in list(os.environ):
+            if re.fullmatch(r"(https?|all|no)_proxy", name, re.IGNORECASE):
+                patch.delenv(name)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _check_threads_last(no_leaked_threads):
+    """The outermost autouse fixture is set up first, and so torn down after all the others."""
+
+
+@pytest.fixture(scope="session")
+def require():
+    """`require(condition, reason)` skips a test that lacks something. In CI nothing may lack."""
+
+    def require(condition, reason):
+        __tracebackhide__ = True
+        if condition:
+            return
+        if os.environ.get("CI", "").lower() == "true":
+            pytest.fail(f"{reason} (CI=true forbids skipping)", pytrace=False)
+        pytest.skip(reason)
+
+    return require
+
+
+@pytest.fixture(scope="session")
+def corpus(require):
+    """Upstream's own test cases, which are no part of this repository."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "corpus"
+    require(folder.is_dir(), f"the corpus of upstream cases is not at {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def full_control_plane(require):
+    """A second control plane, with the garbage collector and the other built-in controllers."""
+    plane = ControlPlane(controller_manager=True)
+    try:
+        plane.start()
+    except MissingControllerManager as error:
+        require(False, str(error))
+    yield plane
+    plane.stop()
