@@ -1,0 +1,31 @@
+"""Values and time, with no I/O: what every other part of kubeloop is made of."""
+
+from .clock import Clock
+from .durations import format_duration, parse_duration
+from .errors import KubeloopError, Stopped, WaitTimeout
+from .keys import Key, Kind
+from .objects import Object
+from .protocols import Recorder, Runnable
+from .selectors import LabelSelector, SelectorError
+from .stop import Stop
+from .wait import Backoff, poll, until
+
+__all__ = [
+    "Backoff",
+    "Clock",
+    "Key",
+    "Kind",
+    "KubeloopError",
+    "LabelSelector",
+    "Object",
+    "Recorder",
+    "Runnable",
+    "SelectorError",
+    "Stop",
+    "Stopped",
+    "WaitTimeout",
+    "format_duration",
+    "parse_duration",
+    "poll",
+    "until",
+]
