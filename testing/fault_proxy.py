@@ -58,7 +58,9 @@ class FaultProxy:
             found = socket.getaddrinfo(self._host, self._upstream_port, type=socket.SOCK_STREAM)
         except OSError as error:
             raise KubeloopError(f"Cannot resolve the upstream {self._host}: {error}") from error
-        self._family, *_, self._address = min(found, key=lambda one: one[0] != socket.AF_INET)
+        # IPv4 first: `localhost` also resolves to ::1, where few test servers listen.
+        best = min(found, key=lambda one: one[0] != socket.AF_INET)
+        self._family, self._address = best[0], best[4]
         self._listener = socket.create_server((LOOPBACK, 0), backlog=1024)
         self._port = self._listener.getsockname()[1]
         self._bell, self._bell_push = socket.socketpair()

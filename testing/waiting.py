@@ -24,7 +24,6 @@ def eventually(
     __tracebackhide__ = True  # pytest then points at the caller
     if not callable(fn):
         raise TypeError(f"eventually() needs a function, not {fn!r}. Write `lambda:` before it.")
-    not_yet = (AssertionError, *(ignore if isinstance(ignore, tuple) else (ignore,)))
     deadline = time.monotonic() + timeout
     pause = min(0.001, interval)  # most conditions come true within milliseconds
     while True:
@@ -32,7 +31,9 @@ def eventually(
         value, error = None, None
         try:
             value = fn()
-        except not_yet as caught:
+        except Exception as caught:
+            if not isinstance(caught, (AssertionError, ignore)):
+                raise
             error = caught
         if value:
             return value

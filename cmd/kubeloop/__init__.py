@@ -1,0 +1,33 @@
+"""`kubeloop`, the developer's tool.
+
+A subcommand is a line in COMMANDS and a module of the same name, imported only when it is run.
+The module has `main(argv: list[str]) -> int | None`, and may raise KubeloopError.
+"""
+
+import importlib
+from collections.abc import Sequence
+
+from .. import program
+from ..flags import Flags
+
+COMMANDS = {
+    "cluster": "Run a local etcd and kube-apiserver, and print the path of their kubeconfig.",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    width = max(map(len, COMMANDS))
+    listing = "\n".join(f"  {name:{width}}  {summary}" for name, summary in COMMANDS.items())
+    flags = Flags(
+        "kubeloop",
+        f"Commands:\n{listing}\n\n`kubeloop COMMAND --help` lists a command's own flags.",
+        arguments="COMMAND [arguments]",
+    )
+    command, *rest = flags.parse(argv) or flags.fail("no command given")
+    if command == "help":
+        return main([*rest[:1], "--help"] if rest[:1] != ["help"] else ["--help"])
+    if command not in COMMANDS:
+        flags.fail(f'unknown command "{command}": choose one of {", ".join(COMMANDS)}')
+    return program.run(
+        f"kubeloop {command}", lambda: importlib.import_module(f".{command}", __name__).main(rest)
+    )
