@@ -1,0 +1,67 @@
+"""Talking to the API server: credentials, transport, discovery and errors."""
+
+from .client import Client
+from .decoding import ObjectList
+from .discovery import Catalog, Resource
+from .errors import (
+    AlreadyExists,
+    ApiError,
+    BadRequest,
+    CertificateError,
+    ConfigError,
+    Conflict,
+    ConnectionFailed,
+    CredentialsError,
+    DeadlineExceeded,
+    DiscoveryFailed,
+    Forbidden,
+    Gone,
+    Invalid,
+    MethodNotAllowed,
+    NamespaceTerminating,
+    NotFound,
+    NotLeader,
+    RequestTooLarge,
+    ResourceVersionTooLarge,
+    ServerError,
+    TooManyRequests,
+    Unauthorized,
+    UnknownKind,
+    UnsupportedMediaType,
+)
+from .retry import retry_on_conflict
+from .watch import Watch, WatchEvent
+
+__all__ = [
+    "AlreadyExists",
+    "ApiError",
+    "BadRequest",
+    "Catalog",
+    "CertificateError",
+    "Client",
+    "ConfigError",
+    "Conflict",
+    "ConnectionFailed",
+    "CredentialsError",
+    "DeadlineExceeded",
+    "DiscoveryFailed",
+    "Forbidden",
+    "Gone",
+    "Invalid",
+    "MethodNotAllowed",
+    "NamespaceTerminating",
+    "NotFound",
+    "NotLeader",
+    "ObjectList",
+    "RequestTooLarge",
+    "Resource",
+    "ResourceVersionTooLarge",
+    "ServerError",
+    "TooManyRequests",
+    "Unauthorized",
+    "UnknownKind",
+    "UnsupportedMediaType",
+    "Watch",
+    "WatchEvent",
+    "retry_on_conflict",
+]
