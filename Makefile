@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test lint demo clean
+.PHONY: test lint bench demo clean
 
 test: $(VENV)/.dev
 	$(BIN)/pytest $(ARGS)
@@ -16,6 +16,9 @@ lint: $(VENV)/.dev .link/kubeloop
 
 demo: $(VENV)/.base
 	@$(BIN)/kubeloop demo $(ARGS)
+
+bench: .tools/bench/harness/.ready
+	@.tools/bench/harness/bin/python -m bench $(if $(filter-out 0,$(QUICK)),--quick) $(ARGS)
 
 clean:
 	rm -rf $(VENV) .link build dist *.egg-info
@@ -32,6 +35,11 @@ $(VENV)/.base: setup.cfg setup.py | $(BIN)/pip
 $(VENV)/.dev: setup.cfg setup.py | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@ $(VENV)/.base
+
+.tools/bench/harness/.ready: bench/requirements.txt setup.cfg setup.py
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable . --requirement $<
+	@touch $@
 
 # mypy and import-linter name a package after its folder, and a checkout may have any name.
 .link/kubeloop:

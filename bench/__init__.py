@@ -1,0 +1,1 @@
+"""Measures kubeloop and its peers against one real API server. README.md gives the method."""

@@ -1,0 +1,1 @@
+"""The programs that are measured. Each runs in its own process and its own environment."""
