@@ -40,14 +40,16 @@ class Task:
     def is_alive(self) -> bool:
         return self._thread.is_alive()
 
+    def is_current(self) -> bool:
+        return self._thread is threading.current_thread()
+
+    def stack(self) -> str:
+        """Where it is now, as a traceback would show it."""
+        frame = sys._current_frames().get(self._thread.ident or 0)
+        return "".join(traceback.format_stack(frame)).rstrip() if frame else "(it has ended)"
+
     def join(self, timeout: float | None = None) -> bool:
         """Wait for it to end, unless it is the caller, and say whether it has."""
-        if self._thread is not threading.current_thread():
+        if not self.is_current():
             self._thread.join(None if timeout is None else max(timeout, 0))
         return not self._thread.is_alive()
-
-
-def stack_of(thread_id: int) -> str:
-    """Where a thread is now, as a traceback would show it."""
-    frame = sys._current_frames().get(thread_id)
-    return "".join(traceback.format_stack(frame)).rstrip() if frame else "(the thread has ended)"

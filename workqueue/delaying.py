@@ -98,8 +98,11 @@ class DelayingQueue(Queue[K]):
         now = self._now()
         while self._next_due <= now:
             timer = self._timers.pop(self._heap[0].key)
-            self._add(timer.key, timer.low_priority)
+            self._fire(timer.key, timer.low_priority)
             self._tidy()
+
+    def _fire(self, key: K, low: bool) -> None:
+        self._add(key, low)
 
     def _sleep(self, deadline: float) -> None:
         if self._timekeeper is not None or not self._timers:

@@ -177,8 +177,8 @@ class Queue(Generic[K]):
         else:
             key, _ = self._low.popitem(last=False)
             self._overtaken = 0
-        del self._dirty[key]
         self._held.add(key)
+        self._hand_out(key, self._dirty.pop(key))
         if self._metrics is not None:
             self._metrics.taken(key, self._now())
         return key
@@ -216,7 +216,10 @@ class Queue(Generic[K]):
             self._release_due()
             return [] if self._metrics is None else self._metrics.samples(self._now())
 
-    # DelayingQueue overrides the rest. All are called with the lock held.
+    # Subclasses override the rest. All are called with the lock held.
+
+    def _hand_out(self, key: K, low: bool) -> None:
+        pass
 
     def _sleep(self, deadline: float) -> None:
         self._clock.wait(self._available, deadline)

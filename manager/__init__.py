@@ -1,0 +1,9 @@
+"""A process around controllers: start and stop order, leader election, Events and endpoints."""
+
+from .election import LeaderElection
+from .logs import configure_logging
+from .manager import Manager
+from .signals import stop_on_signals
+from .tracing import otlp_tracer
+
+__all__ = ["LeaderElection", "Manager", "configure_logging", "otlp_tracer", "stop_on_signals"]

@@ -1,0 +1,119 @@
+"""Decides which Event an occurrence belongs to. Mirrors client-go's EventCorrelator.
+
+- A repeat within six minutes raises the count of the Event that it repeats.
+- From the tenth different note for one object and reason, the rest share one Event.
+- An object gets 25 new Events of a type at once and one every five minutes after that. Normal and
+  Warning have a budget each, so chatter cannot hide a warning.
+"""
+
+import re
+import socket
+import time
+import uuid
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from cachetools import LRUCache, TTLCache
+
+from ..machinery.clock import timestamp
+from ..machinery.objects import Object
+from ..machinery.wait import TokenBucket
+
+_REMEMBERED = 4096
+_DISTINCT_NOTES = 10
+_SUBDOMAIN = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+
+
+class Reference(NamedTuple):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+
+    @classmethod
+    def to(cls, obj: Object) -> "Reference":
+        return cls(*obj.kind, obj.namespace, obj.name, obj.uid)
+
+    def as_json(self) -> dict[str, str]:
+        names = ("apiVersion", "kind", "namespace", "name", "uid")
+        return {name: value for name, value in zip(names, self, strict=True) if value}
+
+
+class Topic(NamedTuple):
+    """All that two occurrences must share to be folded, but for the note."""
+
+    reporter: str
+    type: str
+    regarding: Reference
+    reason: str
+    action: str
+    related: Reference | None
+
+
+@dataclass(eq=False, slots=True)
+class Series:
+    """One Event in the cluster, and how far it is behind."""
+
+    type: str
+    event: dict[str, Any]
+    count: int = 0
+    last_seen: str = ""
+    written: int = 0  # the count that the server has, or that was given up on
+    exists: bool = False
+    failures: int = 0
+    pause: float = 0.0  # between updates; it grows, so that a long series costs few writes
+    due: float = 0.0
+
+
+class Folder:
+    """Its owner's lock guards it."""
+
+    def __init__(self) -> None:
+        self._series: TTLCache[tuple[Topic, str | None], Series] = TTLCache(_REMEMBERED, ttl=360)
+        self._notes: TTLCache[Topic, set[str]] = TTLCache(_REMEMBERED, ttl=600)
+        self._budgets: LRUCache[tuple[str, str, Reference], TokenBucket] = LRUCache(_REMEMBERED)
+        self._host = socket.gethostname()
+
+    def series_for(self, topic: Topic, note: str, resource_version: str) -> Series | None:
+        """Return the series to count this against, or None if its budget is spent."""
+        notes = self._notes[topic] = self._notes.get(topic, set())
+        key: tuple[Topic, str | None] = (topic, note)
+        if note not in notes and len(notes) >= _DISTINCT_NOTES - 1:
+            key, note = (topic, None), f"(combined from similar events): {note}"
+        else:
+            notes.add(note)
+        series = self._series.get(key)
+        if series is None:
+            budget = (topic.reporter, topic.type, topic.regarding)
+            if budget not in self._budgets:
+                self._budgets[budget] = TokenBucket(1 / 300, 25)
+            if not self._budgets[budget].take():
+                return None
+            series = Series(topic.type, self._event(topic, note, resource_version))
+        self._series[key] = series  # which restarts its six minutes
+        return series
+
+    def _event(self, topic: Topic, note: str, resource_version: str) -> dict[str, Any]:
+        name = f"{topic.regarding.name}.{time.time_ns():x}"
+        if len(name) > 253 or not _SUBDOMAIN.fullmatch(name):
+            name = str(uuid.uuid4())
+        return {
+            "apiVersion": "events.k8s.io/v1",
+            "kind": "Event",
+            "metadata": {"namespace": topic.regarding.namespace or "default", "name": name},
+            "eventTime": timestamp(microseconds=True),
+            "type": topic.type,
+            "reason": _cut(topic.reason, 128),
+            "action": _cut(topic.action, 128),
+            "note": _cut(note, 1024),
+            "regarding": topic.regarding.as_json() | {"resourceVersion": resource_version},
+            "related": topic.related and topic.related.as_json(),
+            "reportingController": topic.reporter,
+            "reportingInstance": _cut(f"{topic.reporter}-{self._host}", 128),
+        }
+
+
+def _cut(text: str, size: int) -> str:
+    """The server's limits are in bytes, and it rejects an Event that is over one."""
+    return text.encode(errors="replace")[:size].decode(errors="ignore")
