@@ -3,10 +3,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test lint bench demo clean
+.PHONY: test chaos lint bench demo clean
 
 test: $(VENV)/.dev
 	$(BIN)/pytest $(ARGS)
+
+chaos: $(VENV)/.base
+	@$(BIN)/python tests/chaos/run.py $(if $(SEED),--seed $(SEED)) $(if $(DURATION),--duration $(DURATION))
 
 lint: $(VENV)/.dev .link/kubeloop
 	$(BIN)/ruff check .
