@@ -30,6 +30,8 @@ def main(arguments: list[str] | None = None) -> int:
         plan = _plan(options)
     except BenchError as error:
         parser.error(str(error))
+    if options.attach and options.gzip:
+        parser.error("--gzip is a setting of the server. Give it to --serve, not to --attach.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that subjects are ended too
     try:
         if sys.platform != "linux":

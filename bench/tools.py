@@ -5,6 +5,7 @@ all get the harness's own, and those that need more are missing.
 """
 
 import configparser
+import importlib.metadata
 import json
 import os
 import re
@@ -23,8 +24,6 @@ TOOLS = ROOT / ".tools" / "bench"
 
 _GO_SOURCE = ROOT / "bench" / "subjects" / "go"
 _GO_MODULES = r"dep\s+\S*/(client-go|controller-runtime)\s+(\S+)"
-# Besides a subject's own packages, these do enough of its work to move its figures.
-_NOTABLE = {"aiohttp", "httpx", "kubeloop", "msgspec", "pydantic", "urllib3"}
 
 
 @dataclass(frozen=True)
@@ -69,10 +68,9 @@ class Installer:
             if program.requirements:
                 editable = ["--editable"] if ours else []
                 _run([python, "-m", "pip", "install", *editable, *program.requirements])
-            versions = _python_versions(python, program)
-            receipt.write_text(json.dumps({"wanted": wanted, "versions": versions}))
+            receipt.write_text(json.dumps({"wanted": wanted}))
         command = [str(python), "-m", f"bench.subjects.{program.module}"]
-        return Installed(command, json.loads(receipt.read_text())["versions"])
+        return Installed(command, _python_versions(python, program))
 
     def _interpreter(self, *, free_threaded: bool) -> Path:
         abi = "cp314t" if free_threaded else "cp314"
@@ -101,14 +99,11 @@ def _python_versions(python: Path, program: PythonProgram) -> dict[str, str]:
     def normal(name: str) -> str:
         return name.lower().replace("-", ".").replace("_", ".")
 
-    shown = _NOTABLE | {normal(pin.partition("==")[0]) for pin in program.requirements}
-    packages = json.loads(_run([python, "-m", "pip", "list", "--format=json"]))
+    shown = {normal(pin.partition("==")[0]) for pin in (*program.requirements, *program.reported)}
     version = _run([python, "--version"]).split()[1] + ("t" if program.free_threaded else "")
-    return {"Python": version} | {
-        package["name"]: package["version"]
-        for package in packages
-        if normal(package["name"]) in shown
-    }
+    folders = [str(path) for path in python.parent.parent.glob("lib/*/site-packages")]
+    packages = sorted((p.name, p.version) for p in importlib.metadata.distributions(path=folders))
+    return {"Python": version} | {name: v for name, v in packages if normal(name) in shown}
 
 
 def _run(command: Sequence[str | Path], folder: Path = ROOT) -> str:

@@ -10,7 +10,6 @@ from kubernetes import client, config
 from ..errors import BenchError
 
 JSON, PROTOBUF = "application/json", "application/vnd.kubernetes.protobuf"
-CONNECTIONS = 16
 
 
 class ApiFailure(BenchError):
@@ -26,7 +25,7 @@ class Api:
         tls = ssl.create_default_context(cafile=settings.ssl_ca_cert)
         tls.load_cert_chain(settings.cert_file, settings.key_file)
         self._pool = urllib3.connection_from_url(
-            settings.host, ssl_context=tls, maxsize=CONNECTIONS, retries=False, timeout=120
+            settings.host, ssl_context=tls, retries=False, timeout=120
         )
 
     def read(self, path: str, *, accept: str = JSON) -> bytes:

@@ -9,7 +9,6 @@ import uuid
 
 PER_NAMESPACE = 100
 PER_NODE = 50
-_NODES_PER_BLOCK = 20  # a block of 1,000 Pods shares its nodes, so no node grows with the cluster
 
 NAMESPACE = "team-xxxx"
 SUFFIX = "zzzzzzz"
@@ -28,8 +27,7 @@ def suffix(number: int) -> str:
 
 
 def node(number: int) -> str:
-    block = number // (PER_NODE * _NODES_PER_BLOCK)
-    return f"node-{block * _NODES_PER_BLOCK + number % _NODES_PER_BLOCK:05d}"
+    return f"node-{number // PER_NODE:05d}"
 
 
 def uid(number: int) -> str:

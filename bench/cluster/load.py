@@ -1,12 +1,12 @@
 """Everything that scenarios put on the server, and read back from it."""
 
+import json
 import time
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from . import identity
-from .api import CONNECTIONS, Api
+from .api import Api
 from .etcd import Etcd
 from .plane import Plane
 from .population import PODS, WIDGETS, Population, ensure_namespaces, wait_until_cached
@@ -49,16 +49,14 @@ class Cluster:
             for owner in item["metadata"].get("ownerReferences", [])
         }
 
-    def stamp_widgets(self, numbers: Iterable[int], rate: float) -> list[int]:
-        """Patch the time into each Widget, `rate` a second however slowly the server answers."""
-
-        def stamp(number: int) -> int:
-            now = time.time_ns() // 1000
-            self._api.patch(self.widgets.path(number), {"spec": {"changedAt": now}})
-            return now
-
-        with ThreadPoolExecutor(CONNECTIONS, thread_name_prefix="stamp") as pool:
-            return list(pool.map(stamp, paced(numbers, rate)))
+    def stamp_widget(self, number: int) -> int:
+        """Change a Widget's spec to hold the present time, and return that, in microseconds."""
+        key, stored = self.widgets.entry(number)
+        widget = json.loads(stored)
+        widget["metadata"]["generation"] += 1
+        now = widget["spec"]["changedAt"] = time.time_ns() // 1000
+        self._etcd.put([(key, json.dumps(widget).encode())])
+        return now
 
     def _remove_config_maps(self) -> None:
         self._etcd.delete("/registry/configmaps/team-")

@@ -84,14 +84,14 @@ class Population:
         self.resize(count)
 
     def rewrite(self, numbers: Iterable[int]) -> int:
-        """Store the objects with a new annotation. Watchers get one event for each."""
-        now = time.time_ns() // 1000
-        return self._etcd.put(
-            (
-                f"{self.resource.storage}/{identity.namespace(number)}/{self.name(number)}",
-                identity.copy(*self._templates[number % VARIANTS], number, now),
-            )
-            for number in numbers
+        """Store the objects afresh. Watchers get one event for each."""
+        return self._etcd.put(map(self.entry, numbers))
+
+    def entry(self, number: int) -> tuple[str, bytes]:
+        """The object's key in etcd, and a value that differs from the last in one annotation."""
+        key = f"{self.resource.storage}/{identity.namespace(number)}/{self.name(number)}"
+        return key, identity.copy(
+            *self._templates[number % VARIANTS], number, time.time_ns() // 1000
         )
 
     def sizes(self) -> dict[str, int]:

@@ -73,11 +73,7 @@ def _lookups(trial: Trial, count: int) -> Figures:
         "name": population.name(0),
         "node": identity.node(0),
     }
-    found = {
-        "get": 1,
-        "by_index": sum(identity.node(number) == target["node"] for number in range(count)),
-        "namespace": identity.PER_NAMESPACE,
-    }
+    found = {"get": 1, "by_index": identity.PER_NODE, "namespace": identity.PER_NAMESPACE}
     with trial.spawn() as process:
         figures = _sync(process, population, count, events=0, read=False)
         process.ask("index")
@@ -123,4 +119,4 @@ def _event(
 def _list(process: Process, population: Population, count: int, *, read: bool) -> float:
     expect = {"count": count, "checksum": population.checksum(range(count)) if read else 0}
     label = "list-read" if read else "list"
-    return cost_of_a_round(process, label, "list", read=read, expect=expect)[0]
+    return cost_of_a_round(process, label, "list", seconds=0.3, read=read, expect=expect)[0]

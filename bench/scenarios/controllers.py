@@ -4,6 +4,7 @@ import time
 from functools import cache
 
 from ..cluster import identity
+from ..cluster.load import paced
 from ..errors import SubjectFailed
 from ..plan import CHANGE_RATE, IDLE_CONTROLLERS, IDLE_INFORMERS, WORKERS
 from ..report.results import percentile
@@ -37,7 +38,7 @@ def latency(trial: Trial) -> Figures:
         process.ask("follow", count=count, events=changes, workers=WORKERS, expect={"count": count})
         process.settle()
         with process.measure("changes", settle=False):
-            stamps = trial.cluster.stamp_widgets(range(changes), CHANGE_RATE)
+            stamps = [trial.cluster.stamp_widget(n) for n in paced(range(changes), CHANGE_RATE)]
             reply = process.ask("delays", expect={"count": changes, "checksum": sum(stamps)})
     delays = [microseconds / 1e6 for microseconds in reply["delays"]]
     return {"p50": percentile(delays, 50), "p99": percentile(delays, 99)}

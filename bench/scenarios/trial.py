@@ -10,8 +10,6 @@ from ..process import Process
 
 Figures = dict[str, float]  # seconds, bytes or plain ratios
 
-_LOOP_SECONDS = 0.3
-
 
 @dataclass(frozen=True)
 class Trial:
@@ -31,8 +29,10 @@ class Scenario:
     once: bool = False  # one long observation takes the place of repeats
 
 
-def cost_of_a_round(process: Process, label: str, do: str, **arguments: Any) -> tuple[float, Any]:
+def cost_of_a_round(
+    process: Process, label: str, do: str, *, seconds: float = 1.0, **arguments: Any
+) -> tuple[float, Any]:
     """Have the subject loop over something quick. Gives the CPU of one round, and the reply."""
     with process.measure(label, settle=False) as cost:
-        reply = process.ask(do, seconds=_LOOP_SECONDS, **arguments)
+        reply = process.ask(do, seconds=seconds, **arguments)
     return cost.cpu / reply["rounds"], reply

@@ -40,19 +40,12 @@ class Parents(Controller):
         if self.config_maps.lister.get(request.key) is not None:
             self.settled.add_once(request.key)
             return
-        owner = {
-            "apiVersion": WIDGET.api_version,
-            "kind": WIDGET.kind,
-            "name": widget.name,
-            "uid": widget.uid,
-            "controller": True,
-            "blockOwnerDeletion": True,
-        }
-        metadata = {"namespace": widget.namespace, "name": widget.name, "ownerReferences": [owner]}
+        metadata = {"namespace": widget.namespace, "name": widget.name}
         data = {"size": str(widget["spec"]["size"])}
         with contextlib.suppress(AlreadyExists):
             self.client.create(
-                {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+                {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data},
+                owner=widget,
             )
 
 

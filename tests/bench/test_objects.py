@@ -53,8 +53,3 @@ def test_a_population_is_served_in_full_as_soon_as_it_is_resized(running, cluste
     for count in (500, 100, 300):
         cluster.pods.resize(count)
         assert len(served(running, cluster.pods)) == count
-
-
-def test_a_node_has_no_more_pods_in_a_larger_cluster():
-    for count in (1_000, 10_000):
-        assert [identity.node(number) for number in range(count)].count(identity.node(0)) == 50
