@@ -85,8 +85,7 @@ class InformerFactory:
             if self._stopped:
                 raise InformerClosed("this InformerFactory has been stopped: make a new one")
             if (shared := self._informers.get(query)) is None:
-                shared = SharedInformer(self._client, query, self._tuning, self._read_timeout)
-                self._informers[query] = shared
+                shared = self._informers[query] = self._build(query)
                 self._writes.route_to(self._informers.values())
             self._users[shared] += 1
             running = self._started
@@ -148,6 +147,9 @@ class InformerFactory:
 
     def __exit__(self, *exception: object) -> None:
         self.stop()
+
+    def _build(self, query: Query) -> SharedInformer:
+        return SharedInformer(self._client, query, self._tuning, self._read_timeout)
 
     def _all(self) -> list[SharedInformer]:
         with self._lock:

@@ -108,12 +108,13 @@ def _parse_labels(text: str) -> tuple[_Requirement, ...]:
 
 def _parse_structured(spec: Mapping[str, Any]) -> Iterable[_Requirement]:
     # Labels are strings, so a mapping or list under either name can only be the structured form.
-    if not any(not isinstance(spec.get(f, ""), str) for f in ("matchLabels", "matchExpressions")):
+    if all(isinstance(spec.get(f, ""), str) for f in ("matchLabels", "matchExpressions")):
         spec = {"matchLabels": spec}
     if unknown := sorted(spec.keys() - {"matchLabels", "matchExpressions"}):
         raise SelectorError(f"{unknown[0]!r} cannot stand beside matchLabels or matchExpressions")
     labels, expressions = spec.get("matchLabels") or {}, spec.get("matchExpressions") or []
-    if not isinstance(labels, Mapping) or not all(isinstance(e, Mapping) for e in expressions):
+    maps = [labels, *expressions] if isinstance(expressions, list | tuple) else [None]
+    if not all(isinstance(entry, Mapping) for entry in maps):
         raise SelectorError("matchLabels must be a map, and matchExpressions a list of maps")
     for key, value in labels.items():
         yield _requirement(key, "in", [value])

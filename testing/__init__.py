@@ -7,24 +7,30 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .clock import FakeClock
     from .control_plane import ControlPlane
     from .errors import ControlPlaneError, MissingControllerManager
     from .fault_proxy import FaultProxy
+    from .offline import OfflineManager
     from .waiting import eventually
 
 __all__ = [
     "ControlPlane",
     "ControlPlaneError",
+    "FakeClock",
     "FaultProxy",
     "MissingControllerManager",
+    "OfflineManager",
     "eventually",
 ]
 
 _MODULES = {
     "ControlPlane": "control_plane",
     "ControlPlaneError": "errors",
+    "FakeClock": "clock",
     "FaultProxy": "fault_proxy",
     "MissingControllerManager": "errors",
+    "OfflineManager": "offline",
     "eventually": "waiting",
 }
 

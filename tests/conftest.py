@@ -3,11 +3,13 @@
 import contextlib
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import hypothesis
 import pytest
 
+from kubeloop import Key, Kind, Stop
 from kubeloop.testing import ControlPlane, ControlPlaneError, MissingControllerManager, binaries
 
 pytest_plugins = ["pytester"]
@@ -91,3 +93,97 @@ def full_control_plane(require):
         require(False, str(error))
     yield plane
     plane.stop()
+
+
+class Things:
+    """Makes and changes objects of one kind in one namespace."""
+
+    def __init__(self, client, kind, namespace):
+        self.client, self.kind, self.namespace = client, kind, namespace
+
+    def key(self, name):
+        return Key(self.namespace, name)
+
+    def manifest(self, name, metadata=(), **fields):
+        metadata = {"namespace": self.namespace, "name": name, **dict(metadata)}
+        return {"apiVersion": self.kind[0], "kind": self.kind[1], "metadata": metadata, **fields}
+
+    def create(self, name, metadata=(), **fields):
+        return self.client.create(self.manifest(name, metadata, **fields))
+
+    def get(self, name):
+        return self.client.get(self.kind, self.key(name))
+
+    def list(self):
+        return self.client.list(self.kind, namespace=self.namespace)
+
+    def patch(self, name, **fields):
+        return self.client.patch(self.kind, self.key(name), fields)
+
+    def delete(self, name):
+        return self.client.delete(self.kind, self.key(name))
+
+    def through(self, client, *, kind=None, namespace=None):
+        return Things(client, kind or self.kind, namespace or self.namespace)
+
+    def crd(self, scope="Namespaced"):
+        """A CRD for the kind that takes any content, in v1 and v2, with status and scale."""
+        plural = f"{self.kind.kind.lower()}s"
+        version = {
+            "served": True,
+            "schema": {
+                "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+            },
+            "subresources": {
+                "status": {},
+                "scale": {"specReplicasPath": ".spec.n", "statusReplicasPath": ".status.n"},
+            },
+        }
+        return {
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": f"{plural}.{self.kind.group}"},
+            "spec": {
+                "group": self.kind.group,
+                "scope": scope,
+                "names": {"kind": self.kind.kind, "plural": plural},
+                "versions": [{**version, "name": v, "storage": v == "v1"} for v in ("v1", "v2")],
+            },
+        }
+
+
+@pytest.fixture
+def config_maps(kube_client, kube_namespace):
+    return Things(kube_client, Kind("v1", "ConfigMap"), kube_namespace)
+
+
+@pytest.fixture
+def gadgets(control_plane, kube_client, kube_namespace):
+    """A custom kind."""
+    things = Things(kube_client, Kind("things.kubeloop.test/v1", "Gadget"), kube_namespace)
+    control_plane.install_crds(things.crd())
+    return things
+
+
+@pytest.fixture
+def in_background():
+    """`in_background(run)` calls `run(stop)` on a thread, and returns its future, with `.stop`.
+
+    Each is stopped after the test, and must not have failed unless `.may_fail` was set.
+    """
+    started = []
+
+    def start(run):
+        stop = Stop()
+        future = pool.submit(run, stop)
+        future.stop, future.may_fail = stop, False
+        started.append(future)
+        return future
+
+    with ThreadPoolExecutor(16) as pool:
+        yield start
+        for future in started:
+            future.stop.set()
+    for future in started:
+        if not future.may_fail:
+            future.result()

@@ -40,7 +40,6 @@ def test_a_project_that_asks_for_nothing_gets_nothing(pytester):
     pytester.runpytest_subprocess().assert_outcomes(passed=1)
 
 
-@pytest.mark.xfail(strict=True, reason="kubeloop/__init__.py imports the client eagerly")
 def test_loading_the_plugin_imports_no_heavy_dependency():
     script = "import sys, kubeloop.testing.plugin; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()

@@ -1,0 +1,114 @@
+"""A manager with no server and no threads, for unit tests of `reconcile`."""
+
+import uuid
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+from unittest import mock
+
+from prometheus_client import CollectorRegistry
+
+from ..client import Client
+from ..informers import InformerFactory, NamespaceSet
+from ..informers.query import Query
+from ..informers.shared import SharedInformer
+from ..machinery.keys import Key, Kind, as_key
+from ..machinery.objects import Object, record_of
+from ..machinery.protocols import Recorder
+from ..machinery.records import Record, metadata_of
+
+
+class RecordedEvent(NamedTuple):
+    type: str
+    key: Key
+    reason: str
+    note: str
+
+
+class OfflineManager:
+    """Build a controller with this in place of a `Manager`, then call its `reconcile`.
+
+    Its listers show `objects`. Its `client` is a mock with Client's signatures unless one is
+    given, and `events` lists what its recorders were told.
+    """
+
+    def __init__(self, objects: Iterable[Mapping[str, Any]] = (), *, client: Any = None) -> None:
+        self.client: Any = mock.create_autospec(Client, instance=True) if client is None else client
+        self.events: list[RecordedEvent] = []
+        self._factory = _Factory()
+        self._version = 0
+        for obj in objects:
+            self.put(obj)
+
+    @property
+    def informers(self) -> InformerFactory:
+        """Its informers are synced from the start, and call no handler."""
+        return self._factory
+
+    def recorder(self, name: str) -> Recorder:
+        """Return a recorder that appends to `events`."""
+        return _Recorder(self.events)
+
+    def put(self, obj: Mapping[str, Any]) -> Object:
+        """Add or replace an object, and return it with a uid and a resource version."""
+        stored = Object(obj)
+        if not (all(stored.kind) and stored.name):
+            raise ValueError("an object needs an apiVersion, a kind and a metadata.name")
+        before = self._factory.objects.get((stored.kind, stored.key))
+        self._version += 1
+        stored["metadata"].setdefault("uid", before.uid if before else str(uuid.uuid4()))
+        stored["metadata"].setdefault("resourceVersion", str(self._version))
+        self._factory.change(stored.kind, stored.key, record_of(Object(stored)))
+        return stored
+
+    def remove(self, kind: Kind, key: Key | str) -> None:
+        """Remove an object. Raises KeyError if there is none."""
+        self._factory.change(kind, as_key(key), None)
+
+
+class _Factory(InformerFactory):
+    def __init__(self) -> None:
+        super().__init__(mock.Mock(_registry=CollectorRegistry()))
+        self.objects: dict[tuple[Kind, Key], Record] = {}
+
+    def start(self) -> None:
+        """There is nothing to watch."""
+
+    def change(self, kind: Kind, key: Key, record: Record | None) -> None:
+        if record is None:
+            del self.objects[kind, key]
+        else:
+            self.objects[kind, key] = record
+        for shared in self._all():
+            self._fill(shared)
+
+    def _build(self, query: Query) -> SharedInformer:
+        shared = super()._build(query)
+        shared.cache.set_running(True)
+        shared.cache.becomes_filled()
+        shared.synced.set()
+        self._fill(shared)
+        if isinstance(query.namespaces, NamespaceSet):
+            query.namespaces._follow(lambda names: self._fill(shared))
+        return shared
+
+    def _fill(self, shared: SharedInformer) -> None:
+        query = shared.query
+        records = [
+            query.shape(metadata_of(record) if query.metadata_only else record)
+            for record in self.objects.values()
+            if record.kind == query.kind
+            and (query.namespaces is None or record.namespace in query.namespaces)
+            and query.selects(record)
+        ]
+        shared.cache.replace("", records, "", 0.0)
+
+
+class _Recorder:
+    def __init__(self, events: list[RecordedEvent]) -> None:
+        self._events = events
+
+    def normal(self, obj: Object, reason: str, note: str, **details: object) -> None:
+        self._events.append(RecordedEvent("Normal", obj.key, reason, note))
+
+    def warning(self, obj: Object, reason: str, note: str, **details: object) -> None:
+        self._events.append(RecordedEvent("Warning", obj.key, reason, note))

@@ -1,0 +1,66 @@
+import pytest
+
+from kubeloop import Controller, Key, Kind, Request
+from kubeloop.informers import NamespaceSet
+from kubeloop.testing import OfflineManager
+
+WIDGET = Kind("example.com/v1", "Widget")
+
+
+def widget(name, namespace="default", **labels):
+    metadata = {"namespace": namespace, "name": name, "labels": labels}
+    return {
+        "apiVersion": "example.com/v1",
+        "kind": "Widget",
+        "metadata": metadata,
+        "spec": {"n": 3},
+    }
+
+
+class Widgets(Controller):
+    def __init__(self, manager):
+        super().__init__("widgets")
+        self.client, self.recorder = manager.client, manager.recorder("widgets")
+        self.widgets = manager.informers.get(WIDGET)
+        self.watch(self.widgets)
+
+    def reconcile(self, request):
+        if (found := self.widgets.lister.get(request.key)) is not None:
+            self.client.apply({"data": {"n": found["spec"]["n"]}}, owner=found)
+            self.recorder.normal(found, "Applied", "done")
+
+
+def test_reconcile_runs_against_plain_dicts():
+    manager = OfflineManager([widget("a")])
+    Widgets(manager).reconcile(Request(Key("default", "a")))
+
+    (applied,), options = manager.client.apply.call_args
+    assert applied == {"data": {"n": 3}}
+    assert options["owner"].uid
+    assert manager.events == [("Normal", Key("default", "a"), "Applied", "done")]
+
+
+def test_the_mock_client_refuses_a_call_that_the_real_one_would():
+    with pytest.raises(TypeError):
+        OfflineManager().client.apply({}, no_such_option=True)
+
+
+def test_listers_honour_namespaces_selectors_indexes_and_later_changes():
+    manager = OfflineManager([widget("a", tier="x"), widget("b"), widget("c", "other", tier="x")])
+    namespaces = NamespaceSet(["default"])
+    informer = manager.informers.get(
+        WIDGET, namespace=namespaces, label_selector="tier", metadata_only=True
+    )
+    informer.add_index("tier", lambda obj: obj.labels["tier"])
+    assert [obj.name for obj in informer.lister.by_index("tier", "x")] == ["a"]
+    assert "spec" not in informer.lister.get("default/a")
+
+    manager.put(widget("b", tier="x"))
+    manager.remove(WIDGET, "default/a")
+    namespaces.add("other")
+    assert sorted(obj.name for obj in informer.lister.by_index("tier", "x")) == ["b", "c"]
+
+
+def test_an_object_without_a_kind_is_refused():
+    with pytest.raises(ValueError, match="needs an apiVersion, a kind"):
+        OfflineManager([{"metadata": {"name": "a"}}])
