@@ -45,6 +45,7 @@ class SharedInformer:
         self._reflectors: dict[str, Reflector] = {}
         self._deliveries: tuple[Delivery, ...] = ()
         self._retired: list[Task] = []  # told to end, and still to be joined
+        self._past = Counter[str]()  # of namespaces that have left, so that no count goes down
 
     # Life cycle.
 
@@ -87,6 +88,7 @@ class SharedInformer:
                 leaving = reflectors.pop(part)
                 leaving.stop.set()
                 self._retire(leaving.task)
+                self._past.update(errors=leaving.health.errors, lists=leaving.health.lists)
                 self._announce(self.cache.remove_part(part), initial=False)
             for part in parts - reflectors.keys():
                 self.cache.add_part(part)
@@ -228,8 +230,8 @@ class SharedInformer:
             seconds_since_contact=max(now - min(contacts), 0.0) if contacts else None,
             failing_for=max(now - min(failures), 0.0) if failures else None,
             last_error=next(filter(None, [*crashes, *(h.last_error for h in healths)]), None),
-            errors=sum(h.errors for h in healths),
-            lists=sum(h.lists for h in healths),
+            errors=self._past["errors"] + sum(h.errors for h in healths),
+            lists=self._past["lists"] + sum(h.lists for h in healths),
             objects=objects,
             bytes=size,
             backlogs=dict(backlogs),
