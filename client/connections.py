@@ -157,10 +157,10 @@ class Reply:
         """Replace the request's deadline with limits that suit a long answer."""
         self._exchange.deadline, self._exchange.patience = deadline, patience
 
-    def read_some(self) -> bytes:
+    def read_some(self, limit: int = 1 << 20) -> bytes:
         """Return what has arrived, waiting for at least a byte; `b""` at the end."""
         try:
-            data = self._response.read1(1 << 20)
+            data = self._response.read1(limit)
         except _NETWORK_ERRORS as error:
             self._connections.fail(error, self._exchange, self._stop)
         if not data:

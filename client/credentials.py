@@ -129,10 +129,11 @@ class Credentials:
             ca = ca or part.ca
         return Proof(authorization, certificate, ca, parts)
 
-    def reject(self, proof: Proof) -> None:
+    def reject(self, proof: Proof, *, tls_only: bool = False) -> None:
         """The server turned `proof` down, or its certificate did not match `proof`'s CA."""
         for source, part in zip(self._sources, proof.parts, strict=True):
-            source.reject(part)
+            if part.certificate or part.ca or not tls_only:
+                source.reject(part)
 
 
 def fixed(proof: Proof) -> Source:

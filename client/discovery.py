@@ -114,7 +114,7 @@ class Discovery:
                     raise DiscoveryFailed(f"the server behind {api_version} does not answer")
                 else:
                     resources += _from_aggregated(api_version, inline)
-            except DiscoveryFailed as error:
+            except (DiscoveryFailed, Forbidden) as error:
                 failed[api_version] = error
         return Catalog(tuple(resources), failed)
 
@@ -149,6 +149,8 @@ def _versions(fetch: Fetch) -> Iterator[tuple[str, dict[str, Any] | None]]:
             continue
         except ValueError as error:
             raise DiscoveryFailed(f"the answer to {path} is not JSON") from error
+        if not isinstance(document, dict):
+            raise DiscoveryFailed(f"the answer to {path} is not a JSON object")
         for group in document.get("items") or ():
             name = (group.get("metadata") or {}).get("name", "")
             for version in group.get("versions") or ():

@@ -2,7 +2,7 @@
 
 import ipaddress
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 from urllib.request import getproxies_environment
 
 from .errors import ConfigError
@@ -27,22 +27,31 @@ class Endpoint:
     ) -> "Endpoint":
         """Without a `proxy`, the environment's applies."""
         url = url.strip()
-        try:
-            parts = urlsplit(url if "://" in url else f"https://{url}")
-            host, port = parts.hostname, parts.port
-        except ValueError:
-            host = None
-        if not host or " " in host or parts.scheme not in ("http", "https"):
-            raise ConfigError(f"the server {url!r} is not a URL like https://host:6443")
-        proxy = proxy or _proxy_from_environment(parts.scheme, host, port)
-        if proxy and proxy.partition("://")[0] not in ("http", "https", "socks5", "socks5h"):
-            raise ConfigError("the proxy's URL must begin with http://, https:// or socks5://")
+        parts = _split(url if "://" in url else f"https://{url}", "http", "https")
+        if parts is None:
+            shown = url.rpartition("@")[2]  # without any password
+            raise ConfigError(f"the server {shown!r} is not a URL like https://host:6443")
+        proxy = proxy or _proxy_from_environment(parts.scheme, parts.hostname or "", parts.port)
+        if proxy and _split(proxy, "http", "https", "socks5", "socks5h") is None:
+            raise ConfigError(
+                "the proxy's URL must be http://, https:// or socks5://, then host:port"
+            )
         origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
         return cls(origin, parts.path.rstrip("/"), verify, server_name, proxy)
 
     @property
     def url(self) -> str:
         return self.origin + self.prefix
+
+
+def _split(url: str, *schemes: str) -> SplitResult | None:
+    """None for a URL that would fail later, in a message that quotes it."""
+    try:
+        parts = urlsplit(url)
+        host, _ = (parts.hostname or "").encode("idna"), parts.port
+    except ValueError:
+        return None
+    return parts if host and b" " not in host and parts.scheme in schemes else None
 
 
 def _proxy_from_environment(scheme: str, host: str, port: int | None) -> str | None:

@@ -6,9 +6,9 @@ That package takes half a second and 30 MB to import, so this module is imported
 import io
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from urllib.parse import parse_qs
 
 import urllib3
@@ -101,7 +101,7 @@ class _Detour:
     ) -> urllib3.HTTPResponse:
         target = url.removeprefix(self._transport.settings.endpoint.url)
         query = parse_qs(target.partition("?")[2].lower())
-        limit = timeout.read_timeout if timeout is not None else None
+        limit = cast(float, timeout.total or timeout.read_timeout) if timeout is not None else None
         call = Call(
             method,
             target,
@@ -116,11 +116,11 @@ class _Detour:
         if call.streaming and reply.status == 200:
             # These ask for no bookmarks, so silence says nothing. The server ends them in an hour.
             reply.stream(deadline=time.monotonic() + 4 * 3600, patience=limit or math.inf)
-            source = _Stream(reply)
+            source = io.BufferedReader(_Stream(reply))
         kept = {
             name: value for name, value in reply.headers.items() if name.lower() not in _FRAMING
         }
-        return urllib3.HTTPResponse(
+        return _Response(
             source,
             kept,
             reply.status,
@@ -135,17 +135,30 @@ class _Detour:
 _FRAMING = ("content-encoding", "content-length", "transfer-encoding")
 
 
-class _Stream(io.IOBase):
+class _Response(urllib3.HTTPResponse):
+    def stream(
+        self, amt: int | None = None, decode_content: bool | None = None
+    ) -> Generator[bytes, None, None]:
+        """Yield what has arrived, as for a chunked answer. `read` waits for the end."""
+        while data := self.read1(amt):
+            yield data
+
+
+class _Stream(io.RawIOBase):
     """A file whose reads return as soon as anything has arrived."""
 
     def __init__(self, reply: Reply) -> None:
         self._reply = reply
 
-    def read(self, size: int = -1) -> bytes:
-        data = self._reply.read_some()
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._reply.read_some(len(buffer))
         if not data:
-            self.close()
-        return data
+            self._reply.close()
+        buffer[: len(data)] = data
+        return len(data)
 
     def close(self) -> None:
         self._reply.close()

@@ -7,6 +7,7 @@ is dropped. No message from here quotes a file's content, which holds secrets.
 
 import base64
 import binascii
+import json
 import os
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -118,17 +119,18 @@ for _tag in ("int", "float", "timestamp"):
 def _read(path: Path) -> _File:
     try:
         data = path.read_bytes()
+        text = data.decode(json.detect_encoding(data))
         try:
-            document = decode(data.removeprefix(b"\xef\xbb\xbf"))  # JSON may be indented with tabs
+            document = decode(text)  # JSON may be indented with tabs
         except ValueError:
-            document = yaml.load(data, _Loader)
+            document = yaml.load(text, _Loader)
         return msgspec.convert(_without_nulls(document or {}), _File)
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}. Check the path.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ConfigError(f"line {line} of {path.name} is not valid YAML: correct it") from None
-    except (yaml.YAMLError, RecursionError):
+    except (yaml.YAMLError, UnicodeError, RecursionError):
         raise ConfigError(f"{path.name} is not YAML text in UTF-8 or UTF-16") from None
     except msgspec.ValidationError as error:
         raise ConfigError(f"{path.name} is not shaped like a kubeconfig: {error}") from None

@@ -7,9 +7,10 @@ import shutil
 import tempfile
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from ..machinery.codec import decode
 from ..machinery.stop import Stop
@@ -29,7 +30,9 @@ class OidcProvider:
 
     def __call__(self, stop: Stop, timeout: float) -> Loaded:
         # The stored token serves once. A second call means that it is expiring or was rejected.
-        token = self._config.pop("id-token", "")
+        # With nothing to replace it, though, it serves until it expires.
+        take = self._config.pop if self._config.get("refresh-token") else self._config.get
+        token = take("id-token", "")
         if _expiry(token) <= time.time():
             token = self._refresh(stop, time.monotonic() + timeout)
         return expiring(Proof(bearer(token, "the oidc auth-provider")), _expiry(token))
@@ -65,12 +68,14 @@ class OidcProvider:
         ca = base64.b64decode(self._config.get("idp-certificate-authority-data", "")) or None
         if ca is None and (path := self._config.get("idp-certificate-authority")):
             ca = read_file(self._kubeconfig.parent / path, "OIDC issuer's CA file")
-        endpoint = Endpoint.parse(url)
+        # Issuers mind a final slash and a query, which a server's prefix does not keep.
+        endpoint, parts = replace(Endpoint.parse(url), prefix=""), urlsplit(url)
+        target = f"{parts.path}?{parts.query}".removesuffix("?")
         headers = {"Content-Type": "application/x-www-form-urlencoded"} if form else {}
         connections = Connections(endpoint)
         try:
             reply = connections.open(
-                "POST" if form else "GET", "", form, headers, Proof(ca=ca), stop, deadline
+                "POST" if form else "GET", target, form, headers, Proof(ca=ca), stop, deadline
             )
             body = reply.read()
         finally:

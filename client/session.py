@@ -156,7 +156,7 @@ class Session:
 
         `body` is sent as JSON unless it is bytes. Listers do not learn of writes made this way.
         """
-        if not path.startswith("/") or {".", ".."} & set(unquote(path).split("?")[0].split("/")):
+        if not path.startswith("/") or {".", ".."} & set(unquote(path.split("?")[0]).split("/")):
             raise ValueError(f"the path {path!r} must begin with '/' and have no '.' or '..' in it")
         data = body if body is None or isinstance(body, bytes) else encode(body)
         if data is not None:

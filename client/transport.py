@@ -23,9 +23,15 @@ from urllib3 import HTTPHeaderDict
 from ..machinery.errors import Stopped
 from ..machinery.metrics import Family, Histogram, Sample
 from ..machinery.stop import Stop, scope_of
-from ..machinery.wait import TokenBucket, sleep
+from ..machinery.wait import TokenBucket
 from .connections import Connections, Reply
-from .errors import CertificateError, ConnectionFailed, DeadlineExceeded, NotLeader
+from .errors import (
+    CertificateError,
+    ConnectionFailed,
+    CredentialsError,
+    DeadlineExceeded,
+    NotLeader,
+)
 from .settings import Settings
 
 if TYPE_CHECKING:
@@ -148,9 +154,12 @@ class Transport:
             code = str(reply.status)
             body = b"" if call.streaming and reply.status == 200 else reply.read()
         except CertificateError:
-            credentials.reject(proof)  # the files may have been rotated
+            credentials.reject(proof, tls_only=True)  # the files may have been rotated
             if not call.renewed and credentials.current(call.stop, call.deadline) != proof:
                 call.pause, call.renewed = 0.0, True
+            raise
+        except CredentialsError:
+            credentials.reject(proof, tls_only=True)  # perhaps read halfway through a rotation
             raise
         except ConnectionFailed as error:
             broke = error.sent and not isinstance(error, DeadlineExceeded)
@@ -192,8 +201,9 @@ class Transport:
                 "past its deadline. Raise qps or timeout.",
                 sent=False,
             )
-        if delay:
-            sleep(delay, call.stop)
+        if delay and call.stop.wait(delay):
+            limiter.refund()
+            call.check()
 
     def _pass_on_warnings(self, reply: Reply) -> None:
         for quoted in _WARNING.findall(reply.headers.get("Warning", "")):

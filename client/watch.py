@@ -69,6 +69,10 @@ class Watch:
                 if rest:
                     pending.append(rest)
                 for line in lines:
+                    if self._closed:
+                        return
+                    if self._stop.is_set() and not self._closed:  # close() sets it too
+                        raise Stopped("the watch was stopped")
                     if line and not line.isspace() and (event := self._event(line)) is not None:
                         yield event
             if not self._closed and (last := b"".join(pending).strip()):
