@@ -55,3 +55,10 @@ def _plain(text: str) -> str:
     if not _PLAIN.fullmatch(text):
         raise ValueError
     return text
+
+
+def parse_namespace(text: str) -> str:
+    """A namespace's name, or nothing."""
+    if text and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
+        raise ValueError("a namespace has up to 63 lower-case letters, digits and inner dashes")
+    return text

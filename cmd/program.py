@@ -3,12 +3,10 @@
 A foreseeable failure is its message on stderr. Anything else is a bug, and keeps its traceback.
 """
 
-import contextlib
 import importlib.metadata
 import os
-import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from ..machinery import KubeloopError
 
@@ -26,7 +24,14 @@ def version() -> str:
         return "unknown"
 
 
-def run(program: str, body: Callable[[], int | None]) -> int:
+def say(line: str) -> None:
+    """Tell the person at the terminal. stdout is kept for what a script would read."""
+    print(line, file=sys.stderr, flush=True)
+
+
+def run(
+    program: str, body: Callable[[], int | None], *, report: Callable[[str], None] = say
+) -> int:
     """Call a program's `body`, and return the exit code for its result or its failure."""
     try:
         code = body()
@@ -36,33 +41,9 @@ def run(program: str, body: Callable[[], int | None]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
     except (KubeloopError, OSError) as error:
-        say(f"{program}: {error}")
+        report(f"{program}: {error}")
         return BAD_USAGE if isinstance(error, UsageError) else FAILED
     except KeyboardInterrupt:
-        say(f"{program}: interrupted")
+        report(f"{program}: interrupted")
         return FAILED
     return OK if code is None else code
-
-
-def say(line: str) -> None:
-    """Tell the person at the terminal. stdout is kept for what a script would read."""
-    print(line, file=sys.stderr, flush=True)
-
-
-@contextlib.contextmanager
-def until_signal() -> Iterator[None]:
-    """Run the block until it ends, or until SIGINT or SIGTERM unwinds it.
-
-    For blocking work that takes no `Stop`, such as starting a control plane.
-    """
-
-    def unwind(*_: object) -> None:
-        raise KeyboardInterrupt
-
-    before = {number: signal.signal(number, unwind) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        with contextlib.suppress(KeyboardInterrupt):
-            yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -12,6 +12,7 @@ from ..flags import Flags
 
 COMMANDS = {
     "cluster": "Run a local etcd and kube-apiserver, and print the path of their kubeconfig.",
+    "demo": "Show a controller at work on a local control plane.",
 }
 
 

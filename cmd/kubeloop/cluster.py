@@ -1,8 +1,11 @@
 """`kubeloop cluster`: a control plane to try things on. Only its kubeconfig goes to stdout."""
 
 import shlex
-import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
+from ...machinery import Stop
+from ...manager import stop_on_signals
 from ...testing import ControlPlane
 from .. import program
 from ..flags import Flags
@@ -28,18 +31,39 @@ def main(argv: list[str]) -> None:
         apiserver_flags=apiserver_flags.value,
         progress=program.say,
     )
-    with program.until_signal(), plane:
-        plane.install_crds(*crds.value)
+
+    def work(stop: Stop) -> None:
         print(plane.kubeconfig, flush=True)
-        hold(plane)
+        hold(plane, stop)
+
+    run_on(plane, crds.value, work)
 
 
-def hold(plane: ControlPlane) -> None:
-    """Say how to reach `plane`, then block. Raises ControlPlaneError if a server dies."""
+def run_on(plane: ControlPlane, crds: Iterable[str | Path], work: Callable[[Stop], None]) -> None:
+    """Start `plane`, do `work` with a Stop that signals set, and stop `plane`."""
+
+    def interrupt() -> None:
+        raise KeyboardInterrupt
+
+    with stop_on_signals(Stop()) as stop:
+        try:
+            # The start takes no Stop, and may have to download the servers. But the callback runs
+            # in the signal's handler, on this thread, and so can unwind it.
+            with stop.on_set(interrupt):
+                plane.start()
+                plane.install_crds(*crds)
+            work(stop)
+        except KeyboardInterrupt:
+            pass
+        finally:
+            plane.stop()
+
+
+def hold(plane: ControlPlane, stop: Stop, *, to_try: str = "get namespaces") -> None:
+    """Say how to reach `plane`, and wait for `stop`. Raises ControlPlaneError if a server dies."""
     program.say(f"Ready at {plane.url}. Ctrl-C stops it. In another terminal:")
     program.say(f"  export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}")
     if plane.kubectl:
-        program.say(f"  {shlex.quote(str(plane.kubectl))} get namespaces")
-    while True:
-        time.sleep(1)
+        program.say(f"  {shlex.quote(str(plane.kubectl))} {to_try}")
+    while not stop.wait(1):
         plane.check()
