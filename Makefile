@@ -17,6 +17,9 @@ lint: $(VENV)/.dev .link/kubeloop
 	$(BIN)/mypy
 	PYTHONPATH=.link $(BIN)/lint-imports
 
+check-package: $(VENV)/.dev
+	$(BIN)/python .ci/check_package.py
+
 demo: $(VENV)/.base
 	@$(BIN)/kubeloop demo $(ARGS)
 
