@@ -113,7 +113,7 @@ class Client(Reader):
                 "a patch is a mapping, or with type='json' a list of operations; "
                 f"this is a {patch.__class__.__name__} with type={type!r}"
             )
-        path = object_path(self.resource(kind), as_key(key), subresource)
+        path = self._path(kind, key, subresource)
         query = _query(field_manager, field_validation, dry_run)
         query["force"] = "true" if force else None
         return self._write("PATCH", kind, path, patch, _PATCH_TYPES[type], query)
@@ -152,7 +152,7 @@ class Client(Reader):
         self, kind: Kind, key: Key | str, subresource: str, body: Manifest, *, dry_run: bool = False
     ) -> Object:
         """POST to a subresource, such as a Pod's `eviction` or a ServiceAccount's `token`."""
-        path = object_path(self.resource(kind), as_key(key), subresource)
+        path = self._path(kind, key, subresource)
         return view(self._send("POST", kind, path, body, _JSON, _query(None, None, dry_run)))
 
     def update_subresource(
@@ -160,7 +160,7 @@ class Client(Reader):
     ) -> Object:
         """PUT to a subresource, such as a Deployment's `scale`."""
         _require_whole(body)
-        path = object_path(self.resource(kind), as_key(key), subresource)
+        path = self._path(kind, key, subresource)
         return self._write("PUT", kind, path, body, _JSON, _query(None, None, dry_run))
 
     def delete(
@@ -215,7 +215,7 @@ class Client(Reader):
     ) -> Object:
         _require_whole(obj)
         draft = _draft(obj, None)
-        path = object_path(self.resource(draft.kind), draft.key, subresource)
+        path = self._path(draft.kind, draft.key, subresource)
         return self._write("PUT", draft.kind, path, draft, _JSON, query)
 
     def _write(

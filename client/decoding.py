@@ -5,14 +5,14 @@ No schema is checked, so one odd object cannot spoil a list or a stream.
 
 import logging
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from ..machinery.codec import MAX_DEPTH, PRUNED, prune
 from ..machinery.keys import Kind
 from ..machinery.objects import Object, view
-from ..machinery.records import Record, parse_record
+from ..machinery.records import Record, make_record, split
 from .errors import ServerError
 
 log = logging.getLogger("kubeloop.client")
@@ -26,19 +26,23 @@ class ObjectList(list[Object]):
     resource_version: str = ""
 
 
+# An object, cut into its top-level fields in the same pass; or anything else, to be skipped.
+_Item = dict[str, msgspec.Raw] | list[Any] | str | float | bool | None
+
+
 class _ListMetadata(msgspec.Struct, rename="camel"):
     resource_version: str | None = None
     token: str | None = msgspec.field(default=None, name="continue")
 
 
 class _Page(msgspec.Struct):
-    items: list[msgspec.Raw] | None  # required: taking some other JSON for an empty list is ruinous
+    items: list[_Item] | None  # required: taking some other JSON for an empty list is ruinous
     metadata: _ListMetadata | None = None
 
 
 class _Event(msgspec.Struct, gc=False):
     type: str
-    object: msgspec.Raw
+    object: _Item
 
 
 _decode_page = msgspec.json.Decoder(_Page).decode
@@ -46,7 +50,7 @@ _decode_event = msgspec.json.Decoder(_Event).decode
 
 
 def decode_object(body: bytes, kind: Kind | None = None, partial: bool = False) -> Record:
-    return _guarded(lambda data, pruned: _record(data, kind, partial, pruned), body)
+    return _guarded(lambda data, pruned: _record(split(data), kind, partial, pruned), body)
 
 
 def decode_page(body: bytes, kind: Kind, partial: bool) -> tuple[ObjectList, str | None]:
@@ -55,8 +59,7 @@ def decode_page(body: bytes, kind: Kind, partial: bool) -> tuple[ObjectList, str
     def parse(data: bytes, pruned: bool) -> tuple[ObjectList, str | None]:
         page, objects = _decode_page(data), ObjectList()
         for item in page.items or ():
-            raw = bytes(item)  # a Raw would keep the whole page alive
-            if raw.startswith(b"{") and (record := _record(raw, kind, partial, pruned)).name:
+            if isinstance(item, dict) and (record := _record(item, kind, partial, pruned)).name:
                 objects.append(view(record))
             else:
                 log.warning("skipped an item without a name in a list of %s", kind)
@@ -70,16 +73,18 @@ def decode_page(body: bytes, kind: Kind, partial: bool) -> tuple[ObjectList, str
 def decode_event(line: bytes, partial: bool) -> tuple[str, Record]:
     def parse(data: bytes, pruned: bool) -> tuple[str, Record]:
         event = _decode_event(data)
-        raw = bytes(event.object)
-        return event.type, _record(raw if raw.startswith(b"{") else b"{}", None, partial, pruned)
+        members = event.object if isinstance(event.object, dict) else {}
+        return event.type, _record(members, None, partial, pruned)
 
     return _guarded(parse, line)
 
 
-def _record(raw: bytes, kind: Kind | None, partial: bool, pruned: bool) -> Record:
-    if not (pruned and PRUNED in raw):
-        return parse_record(raw, kind, partial)
-    record = parse_record(raw, kind, True)
+def _record(
+    members: dict[str, msgspec.Raw], kind: Kind | None, partial: bool, pruned: bool
+) -> Record:
+    if not (pruned and any(PRUNED in bytes(value) for value in members.values())):
+        return make_record(members, kind, partial)
+    record = make_record(members, kind, True)
     log.warning("%s %s is cut off below %d levels of nesting", record.kind, record.key, MAX_DEPTH)
     return record
 

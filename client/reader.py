@@ -5,11 +5,11 @@ import random
 import time
 from collections.abc import Iterator, Mapping
 
-from ..machinery.keys import Key, Kind, as_key
+from ..machinery.keys import Key, Kind
 from ..machinery.objects import Object, view
 from ..machinery.selectors import FieldSelector, LabelSelector, Selector
 from .decoding import ObjectList, decode_object, decode_page
-from .discovery import collection_path, object_path
+from .discovery import collection_path
 from .errors import Gone
 from .session import Query, Session, target
 from .transport import Call
@@ -34,7 +34,7 @@ class Reader(Session):
         metadata_only: bool = False,
     ) -> Object:
         """Read an object, or its `subresource`, from the server. Raises NotFound."""
-        path = object_path(self.resource(kind), as_key(key), subresource)
+        path = self._path(kind, key, subresource)
         headers = _METADATA_OF_ONE if metadata_only else None
         _, body = self._call(Call("GET", path, self._tie(), None, headers), kind)
         return view(decode_object(body, None if subresource else kind, metadata_only))

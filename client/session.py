@@ -12,13 +12,13 @@ from urllib.parse import quote, unquote, urlencode
 from prometheus_client import REGISTRY, CollectorRegistry
 
 from ..machinery.codec import encode
-from ..machinery.keys import Kind
+from ..machinery.keys import Key, Kind, as_key
 from ..machinery.metrics import export
 from ..machinery.stop import Stop, current_stop, derive
 from ..machinery.wait import TokenBucket
 from .connections import Reply
-from .discovery import Catalog, Discovery, Resource
-from .errors import NotFound, from_status
+from .discovery import Catalog, Discovery, Resource, object_path
+from .errors import MethodNotAllowed, NotFound, from_status
 from .settings import SERVICE_ACCOUNT, Settings, load_in_cluster
 from .transport import Call, Transport
 from .writes import Observers
@@ -204,6 +204,18 @@ class Session:
             self._discovery.forget(kind)
             self.resource(kind)
         raise error
+
+    def _path(self, kind: Kind, key: Key | str, subresource: str | None) -> str:
+        path = object_path(self.resource(kind), as_key(key), subresource)
+        if subresource is not None and subresource not in self.resource(kind).subresources:
+            self._discovery.forget(kind)
+            # The server would answer 404, which passes for an object that has been deleted.
+            if subresource not in self.resource(kind).subresources:
+                raise MethodNotAllowed(
+                    f"{kind} has no subresource {subresource!r}. "
+                    "A CRD names its own under `subresources`."
+                )
+        return path
 
     def _fetch(self, path: str, accept: str) -> bytes:
         return self.request("GET", path, headers={"Accept": accept})

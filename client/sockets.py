@@ -48,6 +48,7 @@ class Exchange:
         self.patience = math.inf  # the longest silence allowed
         self.before_send = before_send
         self.sent = False
+        self.file: io.BufferedReader | None = None  # the answer, where http.client has left off
         self._lock = threading.RLock()  # guards the two fields below
         self._socket: socket.socket | None = None
         self._interrupted = False
@@ -85,22 +86,26 @@ class _Reader(io.RawIOBase):
     """What http.client reads an answer from."""
 
     def __init__(self, sock: socket.socket, exchange: Exchange) -> None:
-        self._socket, self._exchange = sock, exchange
+        self._socket, self._exchange, self._timeout = sock, exchange, 0.0
         self._file = sock.makefile("rb", buffering=0)  # keeps the socket open as long as this is
 
     def makefile(self, mode: str) -> io.BufferedReader:
-        return io.BufferedReader(self, 32 * 1024)
+        file = self._exchange.file = io.BufferedReader(self, 32 * 1024)
+        return file
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self._socket.settimeout(self._exchange.time_left())
+        if (left := self._exchange.time_left()) != self._timeout:  # setting it is a system call
+            self._socket.settimeout(left)
+            self._timeout = left
         return self._socket.recv_into(buffer)
 
     def close(self) -> None:
         if self._exchange.sent:  # before that, this was a proxy's answer to CONNECT
             self._exchange.let_go()
+        self._exchange.file = None  # which refers back to this
         self._file.close()
         super().close()
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import msgspec
 
+from ..machinery.codec import encode
 from ..machinery.errors import Stopped
 from ..machinery.keys import Kind
 from ..machinery.objects import Object, view
@@ -86,7 +87,7 @@ class Watch:
     def _receive(self) -> bytes:
         with self._reading:
             try:
-                return b"" if self._closed else self._reply.read_some()
+                return b"" if self._closed else self._reply.read_chunk()
             except Stopped:
                 if self._closed:
                     return b""
@@ -95,9 +96,11 @@ class Watch:
     def _event(self, line: bytes) -> WatchEvent | None:
         change, record = decode_event(line, self._partial)
         if change == "ERROR":
-            raise from_status(500, record.raw)
+            raise from_status(500, encode(view(record)))
         ours = record.kind.kind in (self._kind.kind, "PartialObjectMetadata", "")
         if ours and ((change in _CHANGES and record.name) or change == "BOOKMARK"):
-            return WatchEvent(change, view(msgspec.structs.replace(record, kind=self._kind)))
+            if record.kind != self._kind:
+                record = msgspec.structs.replace(record, kind=self._kind)
+            return WatchEvent(change, view(record))
         log.warning("skipped a %s event for %s in a watch of %s", change, record.kind, self._kind)
         return None

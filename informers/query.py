@@ -10,7 +10,7 @@ import msgspec
 from ..machinery.codec import encode
 from ..machinery.keys import Kind
 from ..machinery.objects import Object, view
-from ..machinery.records import Record, parse_record
+from ..machinery.records import Record, make_record, split
 from ..machinery.selectors import FieldSelector, LabelSelector
 from .namespaces import NamespaceSet
 
@@ -58,7 +58,7 @@ class Query:
                 **(kept.get("metadata") or {}),
                 **{field: value for field, value in identity.items() if value},
             }
-            return parse_record(encode(kept), record.kind, True)
+            return make_record(split(encode(kept)), record.kind, True)
         except Exception:
             # Leaving it out would tell controllers that it had been deleted.
             log.exception("the transform failed on %s %s, which is kept whole", self, record.key)

@@ -64,11 +64,11 @@ class Store:
                 named = self._records.setdefault(namespace, {})
                 if (old := named.get(name)) is not None:
                     self._count -= 1
-                    self._bytes -= len(old.raw)
+                    self._bytes -= old.size
                 if record is not None:
                     named[name] = record
                     self._count += 1
-                    self._bytes += len(record.raw)
+                    self._bytes += record.size
                 else:
                     named.pop(name, None)
                     if not named:

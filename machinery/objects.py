@@ -13,11 +13,9 @@ from msgspec import Raw
 
 from .codec import decode, deep_copy, encode
 from .keys import Key, Kind
-from .records import Record, parse_record
+from .records import Record, make_record, split
 
 T = TypeVar("T")
-
-_split = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
 class Object(MutableMapping[str, Any]):
@@ -39,7 +37,7 @@ class Object(MutableMapping[str, Any]):
 
     def __init__(self, content: Mapping[str, Any] | object) -> None:
         partial = isinstance(content, Object) and content.partial
-        self._record = parse_record(encode(content), None, partial)
+        self._record = make_record(split(encode(content)), None, partial)
         self._members = None
         self.final_state_unknown = self.in_initial_list = False
 
@@ -159,12 +157,12 @@ class Object(MutableMapping[str, Any]):
 
     def _json_members(self) -> dict[str, Any]:
         if self._members is None:
-            members: dict[str, Any] = _split(self._record.raw)
-            api_version, kind = self._record.kind
+            record = self._record
+            api_version, kind = record.kind
+            members: dict[str, Any] = {"apiVersion": api_version} if api_version else {}
             if kind:
                 members["kind"] = kind
-            if api_version:
-                members["apiVersion"] = api_version
+            members.update(zip(record.fields, map(Raw, record.values), strict=True))
             self._members = members
         return self._members
 

@@ -145,6 +145,8 @@ def apiserver_flags(folder: Path, port: int, etcd: Endpoint, version: str) -> li
     if minor and int(minor[1]) >= 34:
         # These snapshots go on serving continue tokens after etcd has been compacted.
         flags.append("--feature-gates=ListFromCacheSnapshot=false")
+        # With this on, and etcd older than 3.4.31, a watch that names no version is refused.
+        flags.append("--feature-gates=WatchList=false")
     return flags
 
 

@@ -418,3 +418,8 @@ def test_retry_on_conflict_heeds_its_stop():
 
     with pytest.raises(Stopped):
         retry_on_conflict(work, stop=stop)
+
+
+def test_a_missing_subresource_does_not_pass_for_a_missing_object(config_maps):
+    with pytest.raises(MethodNotAllowed, match="v1 ConfigMap has no subresource 'status'"):
+        config_maps.client.update_status(config_maps.create("a"))

@@ -15,7 +15,7 @@ from kubeloop.client import (
     ServerError,
 )
 from kubeloop.machinery import Stopped
-from kubeloop.testing import ControlPlane, eventually
+from kubeloop.testing import eventually
 
 CONFIG_MAP, NAMESPACE = Kind("v1", "ConfigMap"), Kind("v1", "Namespace")
 EXPIRED = {"kind": "Status", "code": 410, "reason": "Expired", "message": "too old"}
@@ -52,14 +52,8 @@ def test_a_watch_continues_where_a_list_left_off(
         assert ("data" in obj) != metadata_only
 
 
-def test_a_watch_from_no_version_begins_with_what_exists_and_ends_at_its_timeout():
-    # With WatchList, the server refuses such a watch unless etcd is 3.4.31 or later.
-    flags = ["--feature-gates=WatchList=false"]
-    with (
-        ControlPlane(apiserver_flags=flags) as plane,
-        plane.client() as client,
-        client.watch(NAMESPACE, field_selector="metadata.name=default", timeout=1) as watch,
-    ):
+def test_a_watch_from_no_version_begins_with_what_exists_and_ends_at_its_timeout(kube_client):
+    with kube_client.watch(NAMESPACE, field_selector="metadata.name=default", timeout=1) as watch:
         seen = [(change, obj.name) for change, obj in watch if change != "BOOKMARK"]
     assert seen == [("ADDED", "default")]
 

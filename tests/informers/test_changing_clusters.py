@@ -98,7 +98,7 @@ def test_a_forbidden_namespace_holds_up_only_the_reads_that_name_it(
     namespaces.add("kube-system")
     eventually(lambda: informer.status().state == "failing")
     assert informer.lister.keys() == [config_maps.key("a")]
-    with pytest.raises(StaleCache, match='cannot list resource.*"kube-system"'):
+    with pytest.raises(StaleCache, match=r'cannot list resource.*"kube-system"'):
         informer.lister.get("kube-system/anything")
     namespaces.discard("kube-system")
     assert informer.status().state == "watching"

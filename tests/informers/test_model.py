@@ -89,7 +89,7 @@ class CacheModel(RuleBasedStateMachine):
         if (gone := state.pop(key, None)) is None:
             return
         earlier = self.shared.known_uids(key)
-        # The documented limit: others made and deleted a whole object that the cache has yet to see.
+        # The documented limit: others made and deleted an object that the cache has yet to see.
         unseen = {s[key].uid for s in self.history[self.watched_up_to :] if key in s}
         unseen -= {gone.uid, *earlier, *self.seen_uids}
         self.history.append(state)
@@ -152,7 +152,7 @@ class CacheModel(RuleBasedStateMachine):
                 obj.key: obj for obj in self.lister.list(label_selector={"colour": colour})
             } == expected
         store = self.shared.cache.store
-        assert store.size() == (len(shown), sum(len(record_of(obj).raw) for obj in shown.values()))
+        assert store.size() == (len(shown), sum(record_of(obj).size for obj in shown.values()))
         assert all(store._indexes["colour"].buckets.values())
 
 

@@ -245,7 +245,7 @@ def test_a_version_that_the_server_refuses_leads_to_one_consistent_snapshot(fact
         informer = factory_on(client).get(Kind("v1", "ConfigMap"))
         eventually(lambda: len(asked) == 4)
         assert [query.get("resourceVersion") for query in asked] == [None, "9", None, "5"]
-        assert [key.name for key in informer.lister.keys()] == ["b"]
+        assert [obj.name for obj in informer.lister.list()] == ["b"]
         assert informer.status().errors == 0
         informer.close()
 
