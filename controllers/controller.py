@@ -14,7 +14,7 @@ from typing import Any, Generic
 
 from prometheus_client import CollectorRegistry
 
-from ..informers import Informer
+from ..informers import Informer, InformerClosed
 from ..informers.errors import SYNC_TIMEOUT
 from ..machinery.objects import Object
 from ..machinery.stop import Stop
@@ -39,7 +39,10 @@ class Controller(Generic[K]):
     `grace_period` is how long running reconciles get once it is stopped; by default the
     manager's, or 25 s. `sync_timeout` is how long `run` waits for the caches.
     `registry` takes its metrics; by default the manager's, or Prometheus's global one.
+    `needs_lease=False`, here or as a class attribute, has it run on standbys too, unfenced.
     """
+
+    needs_lease: bool = True
 
     def __init__(
         self,
@@ -51,7 +54,7 @@ class Controller(Generic[K]):
         timeout: float | None = None,
         grace_period: float | None = None,
         sync_timeout: float = SYNC_TIMEOUT,
-        needs_lease: bool = True,
+        needs_lease: bool | None = None,
         registry: CollectorRegistry | None = None,
     ) -> None:
         if not isinstance(name, str) or not 0 < len(name) <= 128 or not name.isprintable():
@@ -64,7 +67,9 @@ class Controller(Generic[K]):
             raise ValueError("timeout and sync_timeout must be a positive number of seconds")
         if type(self).reconcile is Controller.reconcile:
             raise TypeError(f"{type(self).__name__} must define reconcile(self, request)")
-        self.name, self.needs_lease = name, needs_lease
+        self.name = name
+        if needs_lease is not None:
+            self.needs_lease = needs_lease
         self.__engine = Engine[K](
             name,
             Limits(workers, timeout, grace_period),
@@ -138,6 +143,7 @@ class Controller(Generic[K]):
         """Reconcile until `stop` is set, and return when the last worker has ended.
 
         It can be run again, and then starts with every watched object and any keys left over.
+        Like a restarted process, it does not learn of objects that were deleted in between.
         Raises SyncTimeout if a cache is not filled in time.
         """
         self.__engine.run(self.reconcile, stop, until_idle=False)
@@ -157,6 +163,8 @@ class Controller(Generic[K]):
 def _check(informer: object, keys: object, when: object, resync: float | None) -> None:
     if not isinstance(informer, Informer):
         raise TypeError(f"expected an Informer, as from manager.informers.get(…), not {informer!r}")
+    if informer._closed.is_set():
+        raise InformerClosed(f"{informer!r} has been closed or stopped, so it cannot be watched")
     if not all(function is None or callable(function) for function in (keys, when)):
         raise TypeError("keys and when must be functions")
     if resync is not None and not 0 <= resync < math.inf:

@@ -68,7 +68,7 @@ class Engine(Generic[K]):
         when: Predicate | None,
         resync: float | None,
     ) -> Source[K]:
-        source = Source(self.name, self.agenda, informers, keys, when, resync, self._open_sources)
+        source = Source(self.name, self.agenda, informers, keys, when, resync, self._remove)
         with self._lock:
             self._sources.append(source)
             if self._listening:
@@ -123,25 +123,24 @@ class Engine(Generic[K]):
         """Wait for the caches, and only then for the keys: mapping one may need any cache."""
         deadline = time.monotonic() + self._sync_timeout
         try:
-            for source in self._open_sources():
-                for informer in source._informers:
-                    informer.wait_for_sync(deadline - time.monotonic(), stop=stop)
-            if stop.is_set():
-                return False
+            for informer in [i for source in list(self._sources) for i in source._informers]:
+                informer.wait_for_sync(deadline - time.monotonic(), stop=stop)
+                if stop.is_set():
+                    return False
+                informer._require_running()
             with self._lock:
                 self._listening = True
                 for source in self._sources:
                     source._attach()
-            for source in self._open_sources():
+            for source in list(self._sources):
                 source.wait_for_sync(self._sync_timeout, stop=stop)
         except SyncTimeout as error:
             raise SyncTimeout(f"the controller {self.name} cannot start: {error}") from None
         return not stop.is_set()
 
-    def _open_sources(self) -> list[Source[K]]:
+    def _remove(self, source: Source[K]) -> None:
         with self._lock:
-            self._sources = [source for source in self._sources if not source._closed.is_set()]
-            return list(self._sources)
+            self._sources = [other for other in self._sources if other is not source]
 
     def _on_idle(self) -> None:
         if (pool := self._waiting_for_idle) is not None:

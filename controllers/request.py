@@ -4,7 +4,9 @@ import logging
 import math
 from collections.abc import Hashable, MutableMapping
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, NamedTuple
+from typing import Any, Generic, Literal
+
+import msgspec
 
 from ..machinery.errors import KubeloopError
 from ..machinery.keys import Key, Kind
@@ -27,7 +29,7 @@ class Requeue:
             raise ValueError(f"Requeue needs a number of seconds, not {self.after!r}")
 
 
-class Cause(NamedTuple):
+class Cause(msgspec.Struct, frozen=True, gc=False):
     """One reason for a reconcile. It is for people: `reconcile` acts on state, not on this."""
 
     type: Literal["initial", "add", "update", "delete", "resync", "enqueue", "requeue", "retry"]

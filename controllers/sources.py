@@ -4,20 +4,26 @@ A source listens only while its controller runs. Each run therefore begins with 
 a standby piles up nothing.
 """
 
+import logging
 import threading
 from collections.abc import Callable, Iterable
 from typing import Any, Generic
 
-from ..informers import Informer, InformerClosed, Registration
+from ..client import ApiError
+from ..informers import Informer, InformerClosed, Registration, StaleCache
 from ..informers.errors import SYNC_TIMEOUT, await_sync
+from ..machinery.errors import Stopped
 from ..machinery.keys import Key, group_kind
 from ..machinery.objects import Object, record_of
 from ..machinery.owners import kind_of_owner, owner_references
-from ..machinery.stop import Stop
+from ..machinery.stop import Stop, current_stop
+from ..machinery.wait import Backoff
 from ..workqueue.queue import K
 from .agenda import Agenda, Transition
 from .predicates import Predicate
 from .request import Cause
+
+log = logging.getLogger("kubeloop.controllers")
 
 
 def own_key(obj: Object) -> Iterable[Any]:
@@ -52,14 +58,15 @@ class Source(Generic[K]):
         keys: Callable[[Object], Iterable[K]],
         when: Predicate | None,
         resync: float | None,
-        on_close: Callable[[], object],
+        on_close: Callable[["Source[K]"], None],
     ) -> None:
         self._name, self._agenda, self._informers = name, agenda, informers
         self._keys, self._when, self._resync, self._on_close = keys, when, resync, on_close
         self._closed = informers[0]._closed.child()
-        self._lock = threading.Lock()  # guards the two fields below
+        self._lock = threading.Lock()  # guards the three fields below
         self._registration: Registration | None = None
         self._attached = Stop()  # set while there is a registration
+        self._detached = Stop()  # set when that registration has ended
 
     def wait_for_sync(
         self, timeout: float | None = SYNC_TIMEOUT, *, stop: Stop | None = None
@@ -77,7 +84,7 @@ class Source(Generic[K]):
         """Stop listening. Keys that are already queued still run, and the informer stays open."""
         self._closed.set()
         self._detach()
-        self._on_close()
+        self._on_close(self)
 
     def _why_not_attached(self) -> str:
         for informer in self._informers:
@@ -89,11 +96,12 @@ class Source(Generic[K]):
         with self._lock:
             if self._registration is not None or self._closed.is_set():
                 return
+            detached = self._detached = self._closed.child()
             try:
                 self._registration = self._informers[0].add_handler(
-                    on_add=self._on_add,
-                    on_update=self._on_update,
-                    on_delete=self._on_delete,
+                    on_add=lambda obj: self._persist(detached, None, obj),
+                    on_update=lambda old, new: self._persist(detached, old, new),
+                    on_delete=lambda obj: self._persist(detached, obj, None),
                     resync=self._resync,
                     name=self._name,
                 )
@@ -105,27 +113,43 @@ class Source(Generic[K]):
         with self._lock:
             if self._registration is not None:
                 self._registration.close()
+                self._detached.set()
                 self._registration, self._attached = None, Stop()
 
-    def _on_add(self, obj: Object) -> None:
-        if self._when is None or self._when(None, obj):
-            if obj.in_initial_list:
-                self._trigger(Cause("initial", obj.kind, obj.key), None, obj)
-            else:
-                self._trigger(Cause("add", obj.kind, obj.key), (None, record_of(obj)), obj)
+    def _persist(self, detached: Stop, old: Object | None, new: Object | None) -> None:
+        """`keys` and `when` may read a cache or the server. An event must outlast their trouble."""
+        current_stop.set(detached)  # the thread is this registration's own
+        backoff = None
+        while True:
+            try:
+                return self._handle(old, new)
+            except Stopped:
+                return None
+            except (StaleCache, ApiError) as error:
+                if isinstance(error, ApiError) and not error.transient:
+                    raise
+                if backoff is None:
+                    log.warning("%s cannot map an event to keys yet: %s", self._name, error)
+                    backoff = Backoff(base=0.05, cap=5)
+                if detached.wait(backoff.step()):
+                    return None
 
-    def _on_update(self, old: Object, new: Object) -> None:
-        if record_of(old) is record_of(new):
+    def _handle(self, old: Object | None, new: Object | None) -> None:
+        if old is not None and new is not None and record_of(old) is record_of(new):
             # Put as an add, so that a filter on changes does not undo a resync that was asked for.
             if self._when is None or self._when(None, new):
                 self._trigger(Cause("resync", new.kind, new.key), None, new)
-        elif self._when is None or self._when(old, new):
+        elif self._when is not None and not self._when(old, new):
+            return
+        elif old is not None and new is not None:
             transition = (record_of(old), record_of(new))
             self._trigger(Cause("update", new.kind, new.key), transition, old, new)
-
-    def _on_delete(self, obj: Object) -> None:
-        if self._when is None or self._when(obj, None):
-            self._trigger(Cause("delete", obj.kind, obj.key), None, obj)
+        elif old is not None:
+            self._trigger(Cause("delete", old.kind, old.key), None, old)
+        elif new is not None and new.in_initial_list:
+            self._trigger(Cause("initial", new.kind, new.key), None, new)
+        elif new is not None:
+            self._trigger(Cause("add", new.kind, new.key), (None, record_of(new)), new)
 
     def _trigger(self, cause: Cause, transition: Transition | None, *objects: Object) -> None:
         found: dict[K, None] = {}

@@ -19,7 +19,7 @@ from typing import NamedTuple
 from ..machinery.errors import Stopped
 from ..machinery.keys import Key
 from ..machinery.records import Record, version_number
-from ..machinery.stop import Stop, current_stop
+from ..machinery.stop import Stop, current_stop, scope_of
 from .errors import StaleCache
 from .store import Store
 
@@ -36,7 +36,13 @@ class _Write(NamedTuple):
 
 class _Unseen(NamedTuple):
     version: int
+    uid: str
     selected: bool  # known to be within the selectors, so an event is sure to come
+    noted_at: float
+
+
+class _Deletion(NamedTuple):
+    key: Key
     noted_at: float
 
 
@@ -45,7 +51,7 @@ class Cache:
         self.store = Store()
         self._read_timeout, self._why_not = read_timeout, why_not
         self._ahead: dict[Key, _Write] = {}
-        self._deleted: dict[str, float] = {}  # uid, and when that was noted
+        self._deleted: dict[str, _Deletion] = {}  # by uid
         self._watched: dict[Key, Record | None] = {}  # only where the store shows something else
 
         self._progressed = threading.Condition()  # guards all below
@@ -89,11 +95,18 @@ class Cache:
         """
         before = {record.key: record for record in self.all_watched(part)}
         after: dict[Key, Record | None] = {record.key: record for record in records}
-        changes: list[tuple[Record | None, Record | None]] = [
-            (old, None) for key, old in before.items() if key not in after
-        ]
-        changes += [(before.get(k), new) for k, new in after.items() if before.get(k) is not new]
         self._progress[part] = version_number(resource_version) or 0
+        changes: list[tuple[Record | None, Record | None]] = []
+        told = dict(before)
+        for key, write in self._ahead.items():
+            # Listers showed it, and it was gone before the watch could. Its owner must hear.
+            shown = write.record if self._is_passed(part, key, write, began) else None
+            if shown and shown.uid not in {r.uid for r in (before.get(key), after.get(key)) if r}:
+                changes.append((before.get(key), shown))
+                told[key] = shown
+        changes += [(old, None) for key, old in told.items() if key not in after]
+        changes += [(told.get(k), new) for k, new in after.items() if told.get(k) is not new]
+        self._forget_deletions(part, began)
         self._catch_up(part, dict.fromkeys(before) | after, began)
         return changes
 
@@ -101,21 +114,31 @@ class Cache:
         """The watch has delivered everything up to here."""
         self._progress[part] = version_number(resource_version) or 0
         self._catch_up(part, {}, -float("inf"))
-        shadowed = {record.uid for record in self._watched.values() if record is not None}
-        horizon = time.monotonic() - _HIDE_DELETED_FOR
-        self._deleted = {u: at for u, at in self._deleted.items() if at > horizon or u in shadowed}
+        still_watched = {record.uid for record in self._watched.values() if record is not None}
+        self._forget_deletions(part, time.monotonic() - _HIDE_DELETED_FOR, still_watched)
+
+    def _forget_deletions(self, part: str, before: float, keep: Collection[str] = ()) -> None:
+        self._deleted = {
+            uid: deletion
+            for uid, deletion in self._deleted.items()
+            if deletion.noted_at >= before
+            or uid in keep
+            or part not in ("", deletion.key.namespace)
+        }
+
+    def _is_passed(self, part: str, key: Key, write: _Write | _Unseen, began: float) -> bool:
+        caught_up = write.version <= self._progress[part] or write.noted_at < began
+        return caught_up and part in ("", key.namespace)
 
     def _catch_up(self, part: str, watched: dict[Key, Record | None], began: float) -> None:
-        def passed(key: Key, write: _Write | _Unseen) -> bool:
-            caught_up = write.version <= self._progress[part] or write.noted_at < began
-            return caught_up and part in ("", key.namespace)
-
-        for key in [key for key, write in self._ahead.items() if passed(key, write)]:
+        for key in [k for k, w in self._ahead.items() if self._is_passed(part, k, w, began)]:
             del self._ahead[key]
             watched.setdefault(key, self.watched(key))
         self._show(watched.items())
         with self._progressed:
-            self._unseen = {key: w for key, w in self._unseen.items() if not passed(key, w)}
+            self._unseen = {
+                k: w for k, w in self._unseen.items() if not self._is_passed(part, k, w, began)
+            }
             self._unlisted.discard(part)
             self._progressed.notify_all()
 
@@ -149,22 +172,29 @@ class Cache:
         if self._unseen:
             self._wake()
 
-    def expect(self, key: Key, version: int, *, selected: bool) -> None:
+    def expect(self, key: Key, version: int, uid: str, *, selected: bool) -> None:
         with self._progressed:
             if key not in self._unseen or self._unseen[key].version < version:
-                self._unseen[key] = _Unseen(version, selected, time.monotonic())
+                self._unseen[key] = _Unseen(version, uid, selected, time.monotonic())
 
     def uids(self, key: Key) -> list[str]:
         return [record.uid for record in (self.watched(key), self.store.get(key)) if record]
 
     def hide(self, key: Key, uids: Collection[str]) -> None:
         if "" in self._progress or key.namespace in self._progress:
-            self._deleted.update(dict.fromkeys(filter(None, uids), time.monotonic()))
+            self._deleted.update(
+                dict.fromkeys(filter(None, uids), _Deletion(key, time.monotonic()))
+            )
             self._show([(key, self.watched(key))])
             if self._unseen:
                 self._wake()
 
     # Parts, and whether a reader may go ahead.
+
+    def hold(self, parts: Iterable[str]) -> None:
+        """These are about to be added or removed. Until then, readers of them wait."""
+        with self._progressed:
+            self._unlisted.update(parts)
 
     def add_part(self, part: str) -> None:
         with self._progressed:
@@ -207,14 +237,17 @@ class Cache:
             raise StaleCache(f"{obstacle}: {self._why_not()}")
 
     def _obstacle(self, namespace: str | None, name: str | None) -> str | None:
-        # A namespace that joins later holds up only the reads that name it.
-        if not self._filled or namespace in self._unlisted:
+        # A namespace that joins later holds up only the reads that name it, and the reconciles
+        # of its own keys: an index of children must not look empty to their parent.
+        concerned = namespace or getattr(scope_of(current_stop.get()).key, "namespace", None)
+        if not self._filled or concerned in self._unlisted:
             return "the cache has not been filled yet"
         for key, unseen in self._unseen.items():
             if namespace in (None, key.namespace) and name in (None, key.name):
                 shown = self.store.get(key)
                 if shown is None:
-                    behind = unseen.selected and key not in self._watched and key not in self._ahead
+                    overtaken = key in self._ahead and self._ahead[key].version >= unseen.version
+                    behind = unseen.selected and not overtaken and unseen.uid not in self._deleted
                 else:
                     behind = (version_number(shown.resource_version) or 0) < unseen.version
                 if behind:

@@ -93,11 +93,12 @@ class Informer:
         return self._shared.status()
 
     def close(self) -> None:
-        """Remove the handlers added through this object. The last user to close stops the watch."""
+        """End this object's handlers and lister. The last user to close stops the watch."""
         with self._lock:
             deliveries, self._deliveries = self._deliveries, None
         if deliveries is not None:
             self._closed.set()
+            self._lister._close()
             for delivery in deliveries:
                 self._shared.remove_handler(delivery)
             self._release(self._shared)
@@ -110,6 +111,11 @@ class Informer:
 
     def __repr__(self) -> str:
         return f"<Informer {self._shared.name}>"
+
+    def _require_running(self) -> None:
+        """Being closed by its user is fine. Being stopped along with its factory is not."""
+        if self._deliveries is not None and self._shared.stopped.is_set():
+            raise InformerClosed(f"the informer for {self._shared.name} has stopped")
 
     def _remove(self, delivery: Delivery) -> None:
         with self._lock:

@@ -13,18 +13,20 @@ from ..machinery.keys import Key, as_key
 from ..machinery.objects import Object, view
 from ..machinery.selectors import LabelSelector, Selector
 from .cache import Cache
+from .errors import InformerClosed
 
 
 class Lister:
     """Looks objects up in a cache. Results come in no particular order."""
 
     def __init__(self, cache: Cache) -> None:
-        self._cache, self._store = cache, cache.store
+        self._store = cache.store
+        self._require_fresh = cache.require_fresh
 
     def get(self, key: Key | str) -> Object | None:
         """Return the object, or None if it is absent or outside what the informer watches."""
         key = as_key(key)
-        self._cache.require_fresh(key.namespace, key.name)
+        self._require_fresh(key.namespace, key.name)
         record = self._store.get(key)
         return None if record is None else view(record)
 
@@ -32,7 +34,7 @@ class Lister:
         self, *, namespace: str | None = None, label_selector: Selector = ""
     ) -> builtins.list[Object]:
         """Return the matching objects. Naming a namespace makes the others cost nothing."""
-        self._cache.require_fresh(namespace or None)
+        self._require_fresh(namespace or None)
         records = self._store.records(namespace or None)
         if not label_selector:
             return list(map(view, records))
@@ -41,10 +43,16 @@ class Lister:
 
     def by_index(self, name: str, value: str) -> builtins.list[Object]:
         """Return the objects that the index `name` files under `value`. Raises KeyError."""
-        self._cache.require_fresh(value if name == "namespace" else None)
+        self._require_fresh(value if name == "namespace" else None)
         return list(map(view, self._store.by_index(name, value)))
 
     def keys(self) -> builtins.list[Key]:
         """Return the key of every object."""
-        self._cache.require_fresh()
+        self._require_fresh()
         return [record.key for record in self._store.records()]
+
+    def _close(self) -> None:
+        def refuse(namespace: str | None = None, name: str | None = None) -> None:
+            raise InformerClosed("this lister's informer has been closed: get another")
+
+        self._require_fresh = refuse

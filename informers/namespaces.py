@@ -31,7 +31,7 @@ class NamespaceSet:
     def __init__(self, names: Iterable[str] = ()) -> None:
         self._lock = threading.RLock()  # serialises changes, so followers hear of them in order
         self._names = checked(names)
-        self._followers: list[Follower] = []
+        self._followers: dict[Follower, Follower] = {}  # each with its advance warning
 
     def add(self, name: str) -> None:
         """Start watching a namespace. Listers asked about it wait for its first list."""
@@ -53,16 +53,20 @@ class NamespaceSet:
         return f"NamespaceSet({list(self)})"
 
     def _announce(self, names: frozenset[str]) -> None:
+        # All are warned before any acts, or a parent could be listed while the cache of its
+        # children still passed for empty.
+        followers, changing = dict(self._followers), names ^ self._names
         self._names = names
-        for follower in list(self._followers):
+        for warn in followers.values():
+            warn(changing)
+        for follower in followers:
             follower(names)
 
-    def _follow(self, follower: Follower) -> None:
+    def _follow(self, follower: Follower, warn: Follower = lambda changing: None) -> None:
         with self._lock:
-            self._followers.append(follower)
+            self._followers[follower] = warn
             follower(self._names)
 
     def _unfollow(self, follower: Follower) -> None:
         with self._lock:
-            if follower in self._followers:
-                self._followers.remove(follower)
+            self._followers.pop(follower, None)

@@ -59,7 +59,7 @@ class SharedInformer:
                 delivery.start()
         namespaces = self.query.namespaces
         if isinstance(namespaces, NamespaceSet):
-            namespaces._follow(self._set_parts)
+            namespaces._follow(self._set_parts, self.cache.hold)
         else:
             self._set_parts(frozenset([""]) if namespaces is None else namespaces)
 
@@ -190,7 +190,8 @@ class SharedInformer:
                 return
             if answer.kind != query.kind:
                 whole = answer.kind.kind == query.kind.kind  # and so of another version
-                self.cache.expect(key, version, selected=whole and query.selects(answer))
+                selected = whole and query.selects(answer)
+                self.cache.expect(key, version, answer.uid, selected=selected)
             elif query.selects(answer):
                 record = metadata_of(answer) if query.metadata_only else answer
                 self.cache.lay_over(key, query.shape(record), version)

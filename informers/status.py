@@ -1,6 +1,7 @@
 """An informer's account of itself, as data and as metrics."""
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -34,14 +35,17 @@ class InformerStatus:
 
 
 def _family(
-    name: str, kind: Literal["counter", "gauge"], text: str, *, worst: bool = False
+    name: str,
+    kind: Literal["counter", "gauge"],
+    text: str,
+    merge: Callable[[float, float], float] = operator.add,
 ) -> Family:
-    return Family(f"kubeloop_informer_{name}", kind, text, "max" if worst else "sum")
+    return Family(f"kubeloop_informer_{name}", kind, text, merge)
 
 
-_SYNCED = _family("synced", "gauge", "1 once the first list is in.", worst=True)
-_CONTACT = _family("seconds_since_contact", "gauge", "Since the server last spoke.", worst=True)
-_FAILING = _family("failing_seconds", "gauge", "Time without a watch; 0 if healthy.", worst=True)
+_SYNCED = _family("synced", "gauge", "1 once the first list is in.", min)
+_CONTACT = _family("seconds_since_contact", "gauge", "Since the server last spoke.", max)
+_FAILING = _family("failing_seconds", "gauge", "Time without a watch; 0 if healthy.", max)
 _ERRORS = _family("errors", "counter", "Lists and watches that failed.")
 _LISTS = _family("lists", "counter", "Snapshots taken.")
 _OBJECTS = _family("objects", "gauge", "Objects in the cache.")

@@ -5,6 +5,7 @@ asked for them at each scrape. That is several times cheaper than a locked updat
 metric, and gauges such as the age of the oldest running key need no thread to keep them current.
 """
 
+import operator
 import threading
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -39,7 +40,7 @@ class Family(NamedTuple):
     name: str  # a counter's is given without `_total`
     type: Literal["counter", "gauge", "histogram"]
     help: str
-    merge: Literal["sum", "max"] = "sum"  # for sources with equal labels, as under two managers
+    merge: Callable[[float, float], float] = operator.add  # for sources with equal labels
 
 
 Sample = tuple[Family, Mapping[str, str], float | Histogram]
@@ -70,9 +71,8 @@ class _Collector:
                 series = merged.setdefault(family, {})
                 for suffix, extra, number in _series(family, value):
                     at = (family.name + suffix, (*labels.items(), *extra))
-                    so_far = series.get(at, 0.0)
-                    series[at] = max(so_far, number) if family.merge == "max" else so_far + number
-        for family, series in sorted(merged.items()):
+                    series[at] = family.merge(series[at], number) if at in series else number
+        for family, series in sorted(merged.items(), key=lambda item: item[0].name):
             metric = Metric(family.name, family.help, family.type)
             for (name, pairs), number in series.items():
                 metric.add_sample(name, dict(pairs), number)

@@ -7,13 +7,8 @@ from .objects import Object
 from .stop import Stop
 
 
-class Runnable(Protocol):
-    """Work that a manager runs on a thread of its own. Subclass it to get the defaults."""
-
-    @property
-    def needs_lease(self) -> bool:
-        """Whether it runs only while this process leads, with its writes fenced."""
-        return True
+class Runs(Protocol):
+    """All that a manager insists on."""
 
     def run(self, stop: Stop) -> None:
         """Work until `stop` is set, and return when all of that work has ended.
@@ -21,6 +16,13 @@ class Runnable(Protocol):
         One that needs the lease is run again each time the lease is won. An exception stops
         the manager, which raises it.
         """
+
+
+class Runnable(Runs, Protocol):
+    """Work that a manager runs on a thread of its own. Only `run` has to be written."""
+
+    needs_lease: bool = True
+    """Whether it runs only while this process leads, with its writes fenced."""
 
     def status(self) -> Mapping[str, Any]:
         """A snapshot of plain JSON data for the debug page. It is called from other threads."""

@@ -184,7 +184,9 @@ class FieldSelector:
     @classmethod
     def parse(cls, selector: str | Mapping[str, str]) -> "FieldSelector":
         if isinstance(selector, Mapping):
-            return cls(tuple(sorted((path, True, str(value)) for path, value in selector.items())))
+            return cls(
+                tuple(sorted((path, True, _spelt(value)) for path, value in selector.items()))
+            )
         terms = set()
         for text in re.findall(r"(?:[^\\,]|\\.|\\$)+", selector):
             if (term := _FIELD_TERM.fullmatch(text)) is None:
@@ -201,11 +203,9 @@ class FieldSelector:
             value: Any = obj
             for step in _FIELD_ALIASES.get((obj.get("kind", ""), path), path).split("."):
                 value = value.get(step) if isinstance(value, Mapping) else None
-            if value is None:  # JSON omits zero values, and the schema is not at hand
-                same = wanted in ("", "false", "0")
-            else:
-                same = wanted == (str(value).lower() if isinstance(value, bool) else str(value))
-            if same != equal:
+            # JSON omits zero values, and the schema that would say which one is not at hand.
+            spellings = ("", "false", "0") if value is None else (_spelt(value),)
+            if (wanted in spellings) != equal:
                 return False
         return True
 
@@ -214,3 +214,7 @@ class FieldSelector:
             path + ("=" if equal else "!=") + re.sub(r"([\\,=])", r"\\\1", value)
             for path, equal, value in self.terms
         )
+
+
+def _spelt(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

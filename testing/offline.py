@@ -7,12 +7,12 @@ from unittest import mock
 
 from prometheus_client import CollectorRegistry
 
-from ..client import Client
+from ..client import Client, NotFound
 from ..informers import InformerFactory, NamespaceSet
 from ..informers.query import Query
 from ..informers.shared import SharedInformer
 from ..machinery.keys import Key, Kind, as_key
-from ..machinery.objects import Object, record_of
+from ..machinery.objects import Object, record_of, view
 from ..machinery.protocols import Recorder
 from ..machinery.records import Record, metadata_of
 
@@ -32,9 +32,9 @@ class OfflineManager:
     """
 
     def __init__(self, objects: Iterable[Mapping[str, Any]] = (), *, client: Any = None) -> None:
-        self.client: Any = mock.create_autospec(Client, instance=True) if client is None else client
         self.events: list[RecordedEvent] = []
         self._factory = _Factory()
+        self.client: Any = _mock_client(self._factory.objects) if client is None else client
         self._version = 0
         for obj in objects:
             self.put(obj)
@@ -63,6 +63,34 @@ class OfflineManager:
     def remove(self, kind: Kind, key: Key | str) -> None:
         """Remove an object. Raises KeyError if there is none."""
         self._factory.change(kind, as_key(key), None)
+
+
+def _mock_client(objects: Mapping[tuple[Kind, Key], Record]) -> Any:
+    """Reads see `objects`, and a write returns what it was given. Nothing is stored."""
+
+    def get(kind: Kind, key: Key | str, **options: object) -> Object:
+        if (record := objects.get((kind, as_key(key)))) is None:
+            raise NotFound(f"{kind.kind} {key} not found", code=404, reason="NotFound")
+        return view(record)
+
+    def patch(kind: Kind, key: Key | str, patch: Any, **options: object) -> Object:
+        current = get(kind, key)
+        return Object(_merged(current, patch)) if isinstance(patch, Mapping) else current
+
+    client = mock.create_autospec(Client, instance=True)
+    client.get.side_effect, client.patch.side_effect = get, patch
+    for write in (client.create, client.update, client.update_status, client.apply):
+        write.side_effect = lambda obj, **options: Object(obj)
+    client.delete.return_value, client.bound.return_value = None, client
+    return client
+
+
+def _merged(target: Any, patch: Any) -> Any:
+    if not isinstance(patch, Mapping):
+        return patch
+    base = target if isinstance(target, Mapping) else {}
+    changed = {name: _merged(base.get(name), value) for name, value in patch.items()}
+    return {name: value for name, value in {**base, **changed}.items() if value is not None}
 
 
 class _Factory(InformerFactory):

@@ -13,7 +13,7 @@ _WAITED = Family("workqueue_queue_duration_seconds", "histogram", "Time from add
 _WORKED = Family("workqueue_work_duration_seconds", "histogram", "Time from get to done.")
 _UNFINISHED = Family("workqueue_unfinished_work_seconds", "gauge", "Summed age of the held keys.")
 _LONGEST = Family(
-    "workqueue_longest_running_processor_seconds", "gauge", "Age of the oldest held key.", "max"
+    "workqueue_longest_running_processor_seconds", "gauge", "Age of the oldest held key.", max
 )
 
 

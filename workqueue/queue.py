@@ -24,6 +24,7 @@ from ..machinery.errors import KubeloopError, Stopped, WaitTimeout
 from ..machinery.keys import Key
 from ..machinery.metrics import Sample, export
 from ..machinery.stop import Stop
+from ..machinery.threads import Task
 from .metrics import QueueMetrics
 
 K = TypeVar("K", bound=Hashable, default=Key)
@@ -50,8 +51,7 @@ class Queue(Generic[K]):
     ) -> None:
         self._clock = clock
         self._now = clock.now
-        # Re-entrant, because a signal handler that sets a Stop may interrupt get().
-        self._lock = threading.RLock()
+        self._lock = threading.RLock()  # subclasses hold it across calls of their own
         self._available = threading.Condition(self._lock)
         self._drained = threading.Condition(self._lock)
         # A dirty key is either held or in exactly one lane. Its value says if its priority is low.
@@ -60,7 +60,7 @@ class Queue(Generic[K]):
         self._ordinary: deque[K] = deque()
         self._low: OrderedDict[K, None] = OrderedDict()  # a promoted key leaves from the middle
         self._overtaken = 0  # ordinary keys handed out since a low-priority one had its turn
-        self._getters = 0  # threads waiting on _available
+        self._getters = 0  # threads in _wait_and_take
         self._shutting_down = False
         self._next_due = math.inf  # when _release_due has something to do
         self._metrics = QueueMetrics(name) if name else None
@@ -91,8 +91,22 @@ class Queue(Generic[K]):
                 return self._take()
         if stop is None:
             return self._wait_and_take(timeout, stop)
-        with stop.on_set(self._wake_all):
-            return self._wait_and_take(timeout, stop)
+        getter, stand_ins = threading.get_ident(), []
+
+        def wake() -> None:
+            if threading.get_ident() != getter:
+                self._wake_all()
+            elif self._getters:
+                # A signal handler has interrupted this very call, perhaps between its last look
+                # at `stop` and its sleep. Only another thread can wait for it to fall asleep.
+                stand_ins.append(Task("queue-waker", self._wake_all))
+
+        try:
+            with stop.on_set(wake):
+                return self._wait_and_take(timeout, stop)
+        finally:
+            for task in stand_ins:
+                task.join()
 
     def done(self, key: K) -> None:
         """Let go of `key`. It is queued again if it was added meanwhile, even after shutdown.
@@ -186,6 +200,7 @@ class Queue(Generic[K]):
     def _wait_and_take(self, timeout: float | None, stop: Stop | None) -> K:
         deadline = math.inf if timeout is None else self._now() + timeout
         with self._lock:
+            self._getters += 1
             try:
                 while True:
                     self._release_due()
@@ -197,12 +212,9 @@ class Queue(Generic[K]):
                         raise ShutDown("the queue is shut down")
                     if self._now() >= deadline:
                         raise WaitTimeout(f"no key became ready within {timeout:g}s")
-                    self._getters += 1
-                    try:
-                        self._sleep(deadline)
-                    finally:
-                        self._getters -= 1
+                    self._sleep(deadline)
             finally:
+                self._getters -= 1
                 # This getter may have used up a wake-up that it has no use for.
                 if self._getters and self._needs_getter():
                     self._available.notify()

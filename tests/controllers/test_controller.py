@@ -140,11 +140,13 @@ def test_a_new_trigger_does_not_wait_for_the_back_off_and_replaces_it(in_backgro
 def test_a_requeue_can_be_cancelled_or_postponed(in_background):
     controller = Scripted(lambda request: Requeue(after=1000))
     controller.enqueue("a")
-    controller.enqueue("b", after=0.01)
-    controller.postpone("b", after=1000)
+    controller.enqueue("b", after=1000)
+    controller.postpone("b", after=2000)
     controller.enqueue("c", after=0.05)
     run = in_background(controller.run_until_idle)
     eventually(lambda: len(controller.requests) == 2 and controller.status()["delayed"] == 3)
+    timers = controller._Controller__engine.agenda._timers
+    assert timers["b"].due - timers["a"].due > 900
     assert [controller.cancel(key) for key in "abcd"] == [True, True, True, False]
     assert run.result(30).ok
     assert controller.keys() == ["a", "c"]

@@ -16,7 +16,7 @@ from kubeloop.controllers import (
     resource_version_changed,
     set_owner,
 )
-from kubeloop.informers import InformerFactory, SyncTimeout
+from kubeloop.informers import InformerClosed, InformerFactory, NamespaceSet, SyncTimeout
 from kubeloop.testing import eventually
 
 
@@ -241,3 +241,50 @@ def test_a_key_that_keeps_triggering_itself_draws_one_warning(gadgets, informer_
     assert warning.startswith(f"[recording {gadgets.key('looping')}] has triggered itself")
     assert "changes status.conditions[0].at of Gadget" in warning
     assert "secret" not in warning
+
+
+def test_an_event_outlasts_a_cache_that_its_mapping_cannot_read_yet(
+    config_maps, informer_of, start
+):
+    late = InformerFactory(config_maps.client)
+    other = late.get(config_maps.kind, namespace=config_maps.namespace)
+    controller, tries = Recording(), []
+    controller.watch(
+        informer_of(config_maps), keys=lambda obj: tries.append(1) or other.lister.keys()
+    )
+    run = start(controller)
+    config_maps.create("a")
+    eventually(lambda: len(tries) > 1)
+    with late:
+        controller.reaches("a")
+        run.stop.set(), run.result(30)
+
+
+def test_a_job_whose_informers_have_stopped_does_not_report_success(config_maps):
+    controller = Recording()
+    with InformerFactory(config_maps.client) as factory:
+        controller.watch(factory.get(config_maps.kind))
+    with pytest.raises(InformerClosed, match="has stopped"):
+        controller.run_until_idle()
+
+
+def test_in_a_joining_namespace_no_reconcile_sees_a_parent_without_its_children(
+    config_maps, gadgets, informer_of, start
+):
+    gadgets.create("a"), config_maps.create("a")
+    namespaces, listed, seen = NamespaceSet(), Stop(), []
+    parents = informer_of(gadgets, namespace=namespaces)
+    children = informer_of(
+        config_maps, namespace=namespaces, transform=lambda obj: listed.wait() and None
+    )
+    children.add_index("name", lambda obj: obj.name)
+    controller = Recording(lambda request: seen.append(len(children.lister.by_index("name", "a"))))
+    controller.watch(parents)
+    start(controller)
+    try:
+        namespaces.add(config_maps.namespace)
+        controller.reaches("a")
+        assert children.lister.by_index("name", "a") == []  # other readers are not held up
+    finally:
+        listed.set()
+    assert eventually(lambda: seen) == [1]

@@ -211,6 +211,8 @@ def test_equal_requests_share_a_watch_that_ends_with_its_last_user(
     assert dropped == []
     with pytest.raises(InformerClosed):
         listen(first)
+    with pytest.raises(InformerClosed):
+        first.lister.list()
 
     cache = weakref.ref(second._shared)
     second.close()

@@ -40,6 +40,7 @@ class CacheModel(RuleBasedStateMachine):
         self.watched_up_to = 0
         self.at_least = {}  # by key, the version of our last write
         self.seen_uids, self.told = set(), {}
+        self.announced, self.ever_shown, self.given_up = set(), set(), set()
         self.relist()
 
     # The handler's side: it must be able to rebuild the watched state from what it is told.
@@ -50,6 +51,7 @@ class CacheModel(RuleBasedStateMachine):
         assert (key in self.told) == (old is not None)
         assert old is None or self.told[key].uid == old.uid == (new or old).uid
         self.told[key] = new
+        self.announced.add((new or old).uid)
         if new is None:
             del self.told[key]
 
@@ -80,6 +82,9 @@ class CacheModel(RuleBasedStateMachine):
         if ours:
             if answer_is_late:
                 self.deliver(99)
+            if colour == "hidden":  # we took it out of sight ourselves, so we know
+                self.given_up |= set(self.shared.known_uids(key))
+            self.given_up |= set(self.shared.known_uids(key)) - {record.uid}  # or saw it replaced
             self.shared.written(key, record)
             self.at_least[key] = version
 
@@ -137,6 +142,12 @@ class CacheModel(RuleBasedStateMachine):
                 self.selected(version).get(key) for version in range(floor, len(self.history))
             ]
             assert (shown and record_of(shown)) in allowed
+            self.ever_shown |= {shown.uid} if shown else set()
+
+    @invariant()
+    def handlers_hear_in_the_end_of_every_object_that_a_lister_showed(self):
+        if self.watched_up_to == len(self.history) - 1:
+            assert self.ever_shown - self.given_up <= self.announced
 
     @invariant()
     def every_way_of_reading_agrees(self):

@@ -1,6 +1,7 @@
 import pytest
 
 from kubeloop import Controller, Key, Kind, Request
+from kubeloop.controllers import add_finalizer, create_or_update
 from kubeloop.informers import NamespaceSet
 from kubeloop.testing import OfflineManager
 
@@ -64,3 +65,15 @@ def test_listers_honour_namespaces_selectors_indexes_and_later_changes():
 def test_an_object_without_a_kind_is_refused():
     with pytest.raises(ValueError, match="needs an apiVersion, a kind"):
         OfflineManager([{"metadata": {"name": "a"}}])
+
+
+def test_the_helpers_for_reconcile_work_on_the_mock_client():
+    manager = OfflineManager([widget("a")])
+    cached = manager.informers.get(WIDGET).lister.get("default/a")
+    held = add_finalizer(manager.client, cached, "example.com/hold")
+    assert (held["metadata"]["finalizers"], held.deletion_timestamp) == (["example.com/hold"], None)
+
+    def ensure(name):
+        return create_or_update(manager.client, WIDGET, f"default/{name}", lambda obj: None).action
+
+    assert (ensure("a"), ensure("b")) == ("unchanged", "created")

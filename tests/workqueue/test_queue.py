@@ -176,3 +176,15 @@ def test_no_key_is_held_by_two_workers_and_no_add_is_lost(threads):
         assert queue.shut_down_with_drain(30)
     assert overlaps == []
     assert all(isinstance(worker.exception(30), ShutDown) for worker in workers)
+
+
+def test_a_signal_just_before_a_getter_sleeps_still_wakes_it():
+    stop = Stop()
+
+    class Interrupted(FakeClock):
+        def wait(self, condition, deadline):
+            stop.set()  # on the getter's own thread, as a signal handler would
+            assert condition.wait(30)
+
+    with pytest.raises(Stopped):
+        Queue(clock=Interrupted()).get(stop=stop)
