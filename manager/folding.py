@@ -77,6 +77,7 @@ class Folder:
 
     def series_for(self, topic: Topic, note: str, resource_version: str) -> Series | None:
         """Return the series to count this against, or None if its budget is spent."""
+        note = _cut(note, 1024)  # before it is remembered, or compared
         notes = self._notes[topic] = self._notes.get(topic, set())
         key: tuple[Topic, str | None] = (topic, note)
         if note not in notes and len(notes) >= _DISTINCT_NOTES - 1:
