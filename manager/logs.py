@@ -2,12 +2,14 @@
 
 import json
 import logging
+import re
 from datetime import UTC, datetime
 from typing import Literal, TextIO
 
 from ..machinery.stop import current_stop, scope_of
 
-_BUILT_IN = {*vars(logging.makeLogRecord({})), "message", "asctime", "prefix"}
+_BUILT_IN = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 class _Formatter(logging.Formatter):
@@ -17,31 +19,43 @@ class _Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         moment = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        extras = {name: value for name, value in vars(record).items() if name not in _BUILT_IN}
+        prefix = extras.pop("prefix", "") if record.name == "kubeloop.controllers" else ""
         head = {
             "time": moment.replace("+00:00", "Z"),
             "level": record.levelname,
             "logger": record.name,
-            "message": record.getMessage().removeprefix(getattr(record, "prefix", "")),
+            "message": record.getMessage().removeprefix(prefix),
         }
         # Handlers run on the thread that logs, so this tags any library's lines in a reconcile.
         scope = scope_of(current_stop.get())
         fields = {"controller": scope.controller, "key": str(scope.key)} if scope.controller else {}
-        fields |= {name: value for name, value in vars(record).items() if name not in _BUILT_IN}
+        fields = fields | extras if prefix else fields | extras | fields
         trace = self.formatException(record.exc_info) if record.exc_info else ""
+        trace = "\n".join(filter(None, [trace, record.stack_info]))
         if self._as_json:
-            return json.dumps(
-                head | fields | head | ({"traceback": trace} if trace else {}), default=str
-            )
+            rest = {name: _plain(value) for name, value in fields.items() if name not in head}
+            return json.dumps(head | rest | ({"traceback": trace} if trace else {}), default=str)
         where = [str(fields.pop(name)) for name in ("controller", "key") if name in fields]
         line = [
             head["time"],
             f"{record.levelname:<7}",
             f"[{' '.join(where).strip()}]" if where else f"{record.name}:",
-            # Text from the cluster must not be able to pass for a line of its own.
-            head["message"].replace("\r", "\\r").replace("\n", "\n    "),
+            head["message"],
             *(f"{name}={value!r}" for name, value in fields.items()),
         ]
-        return " ".join(line) + (f"\n{trace}".replace("\n", "\n    ") if trace else "")
+        # Text from the cluster must not be able to pass for a line of its own.
+        text = (" ".join(line) + (f"\n{trace}" if trace else "")).replace("\n", "\n    ")
+        return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def _plain(value: object) -> object:
+    """`value`, or its text if JSON cannot hold it: NaN, a cycle, or a tuple as a key."""
+    try:
+        json.dumps(value, default=str, allow_nan=False)
+    except (TypeError, ValueError):
+        return str(value)
+    return value
 
 
 def configure_logging(
@@ -56,6 +70,10 @@ def configure_logging(
     """
     if format not in ("text", "json"):
         raise ValueError(f"the log format is 'text' or 'json', not {format!r}")
+    if isinstance(level, str):
+        if level.upper() not in logging.getLevelNamesMapping():
+            raise ValueError(f"the log level is DEBUG, INFO, WARNING or ERROR, not {level!r}")
+        level = level.upper()
     handler = logging.StreamHandler(stream)
     handler.setFormatter(_Formatter(format == "json"))
     logging.basicConfig(level=level, handlers=[handler], force=True)
