@@ -23,6 +23,8 @@ SUPPORTED = sys.platform == "linux"
 _PERIOD = 0.01
 _GLANCE = 0.0002  # how long a thread's clock is watched, before a sample and after
 _UNSEEN = ("(unsampled)",)
+# A thread caught in one of these is only waking up. Its time was spent elsewhere.
+_WAITS = re.compile(r"(threading|selectors|kubeloop\.machinery\.stop)\..*\._?(wait|join|select)\w*")
 _one_at_a_time = threading.Lock()  # for the process, since the switch interval is the process's
 
 
@@ -101,7 +103,8 @@ def _sample(seconds: float, stop: Stop) -> Profile:
         time.sleep(_GLANCE)
         latest |= during | _clocks()
         for thread, stack in awake.items():
-            if stack and latest[thread] - during[thread] > _GLANCE * 1e9 / 2:
+            went_on = latest[thread] - during[thread] > _GLANCE * 1e9 / 2
+            if went_on and stack and not _WAITS.fullmatch(stack[0].function):
                 last_seen[thread] = tuple(frame.function for frame in reversed(stack))
                 charge(thread)
     for thread in latest:
