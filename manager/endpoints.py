@@ -32,6 +32,17 @@ class Endpoints:
                 # The debug page shows names and errors, so it is private unless told otherwise.
                 address = Address.parse(str(text), what, "127.0.0.1" if what == "debug" else "")
                 self._wanted.setdefault(address, []).append(what)
+        for (host, port), names in self._wanted.items():
+            if (
+                host
+                and port
+                and "debug" in names
+                and (public := self._wanted.get(Address("", port)))
+            ):
+                raise ValueError(
+                    f"the debug page is on {host} alone, so it cannot share port {port} with "
+                    f"{' and '.join(public)}. Give it another port, or name one host for all."
+                )
 
     def start(self) -> None:
         for address, names in self._wanted.items():

@@ -6,8 +6,10 @@ It is the standard library's, changed so that it neither polls nor outlives `clo
 import contextlib
 import errno
 import logging
+import re
 import selectors
 import socket
+import time
 from collections.abc import Callable, Mapping
 from email.message import Message
 from http.server import BaseHTTPRequestHandler
@@ -21,6 +23,7 @@ from ..machinery.threads import Task
 log = logging.getLogger("kubeloop.manager")
 
 _MAX_CONNECTIONS = 64
+_HOST = re.compile(r"[\w.-]*|\[[\w:.%]+\]", re.ASCII)
 
 
 class HttpRequest(NamedTuple):
@@ -48,7 +51,7 @@ class Address(NamedTuple):
     @classmethod
     def parse(cls, text: str, what: str, default_host: str) -> "Address":
         host, colon, port = str(text).rpartition(":")
-        if not colon or not port.isdecimal() or int(port) > 65535:
+        if not (colon and _HOST.fullmatch(host) and port.isdecimal()) or int(port) > 65535:
             raise ValueError(f"the {what} address {text!r} must be host:port or :port, like :8080")
         return cls(host.strip("[]") or default_host, int(port))
 
@@ -69,8 +72,9 @@ class HttpServer:
     def close(self) -> None:
         self.stop.set()
         self.task.join()
+        deadline = time.monotonic() + 1.0  # a user's health check may be stuck
         for task in self._connections:
-            task.join(1.0)  # a user's health check may be stuck
+            task.join(deadline - time.monotonic())
 
     def _accept(self) -> None:
         bell, clapper = socket.socketpair()
