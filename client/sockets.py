@@ -118,6 +118,7 @@ class _Response(http.client.HTTPResponse):
 class _Interruptible(HTTPConnection):
     response_class = _Response
     _handle: socket.socket | None = None
+    _unsent: list[bytes] | None = None
 
     def connect(self) -> None:
         try:
@@ -160,10 +161,22 @@ class _Interruptible(HTTPConnection):
             self.connect()
         exchange.hold(self.sock)
         self.timeout = exchange.time_left()
+        # Headers and body leave in one write, which spares both ends a packet and a wake-up.
+        parts = self._unsent = []
+        try:
+            super().request(*args, **kwargs)
+        finally:
+            self._unsent = None
         if exchange.before_send is not None:
             exchange.before_send()
         exchange.sent = True
-        super().request(*args, **kwargs)
+        self.send(b"".join(parts))
+
+    def send(self, data: Any) -> None:
+        if self._unsent is None:
+            super().send(data)
+        else:
+            self._unsent.append(data)
 
 
 @functools.cache

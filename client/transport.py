@@ -14,7 +14,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import tenacity
 from cachetools import LRUCache
@@ -26,6 +26,7 @@ from ..machinery.stop import Stop, scope_of
 from ..machinery.wait import TokenBucket
 from .connections import Connections, Reply
 from .errors import (
+    ApiError,
     CertificateError,
     ConnectionFailed,
     CredentialsError,
@@ -68,6 +69,13 @@ class Call:
     resets: int = 0
     renewed: bool = False  # the credentials have had their one renewal
     pause: float | None = None  # before the next attempt; None if there is to be none
+
+    def wants_retry(self) -> bool:
+        return (
+            self.pause is not None
+            and self.attempts <= _MAX_RETRIES
+            and time.monotonic() + self.pause < self.deadline
+        )
 
     def check(self) -> None:
         term = scope_of(self.stop).term
@@ -118,18 +126,20 @@ class Transport:
             return reply, body
 
     def _send(self, call: Call) -> tuple[Reply, bytes]:
-        def wanted(state: tenacity.RetryCallState) -> bool:
-            return (
-                call.pause is not None
-                and call.attempts <= _MAX_RETRIES
-                and time.monotonic() + call.pause < call.deadline
-            )
-
-        def pause(seconds: float) -> None:
-            call.stop.wait(seconds)  # the next attempt's check says why it was cut short
-
-        retrying = tenacity.Retrying(retry=wanted, wait=lambda _: call.pause or 0, sleep=pause)
-        return retrying(self._attempt, call)
+        # Nearly every request needs one attempt, and setting tenacity up costs a tenth of one.
+        try:
+            answer = self._attempt(call)
+            if not call.wants_retry():
+                return answer
+        except ApiError:
+            if not call.wants_retry():
+                raise
+        call.stop.wait(call.pause or 0)
+        return tenacity.Retrying(
+            retry=lambda state: call.wants_retry(),
+            wait=lambda state: call.pause or 0,
+            sleep=cast(Any, call.stop.wait),  # the next attempt says why a pause was cut short
+        )(self._attempt, call)
 
     def _attempt(self, call: Call) -> tuple[Reply, bytes]:
         call.pause = None
