@@ -62,6 +62,17 @@ class LeaderElection:
             raise ValueError(
                 f"{self.name!r} cannot name a Lease: use lower-case letters, digits, '-' and '.'"
             )
+        if self.namespace and not re.fullmatch(
+            r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", self.namespace
+        ):
+            raise ValueError(
+                f"{self.namespace!r} cannot name a namespace: "
+                "use lower-case letters, digits and '-'"
+            )
+        if not math.isfinite(self.lease_duration):
+            raise ValueError(
+                f"lease_duration must be a number of seconds, not {self.lease_duration}"
+            )
         if self.identity == "":
             raise ValueError("the identity cannot be empty, which marks a Lease as free")
         if self.renew_deadline >= self.lease_duration:
@@ -93,6 +104,7 @@ class Elector:
         self._duration = math.ceil(config.lease_duration)
         self._lease: Object | None = None  # as last seen
         self._seen_at = 0.0  # when it was last seen to change
+        self._missing = False  # at the last look
         self._claims: list[str] = []  # the acquireTime of our latest attempts
         self._second, self._second_began = "", 0.0
         self._slow_paths = 0
@@ -196,7 +208,9 @@ class Elector:
                     self._slow_paths += 1
             if until is None:
                 until = self._read_and_write(client)
-        except (AlreadyExists, Conflict, Stopped):
+        except Stopped:
+            return None  # which says nothing of the server
+        except (AlreadyExists, Conflict):
             pass  # another candidate was quicker
         except (ApiError, ValueError) as error:
             self._failing_since = self._failing_since or now()
@@ -211,7 +225,10 @@ class Elector:
         try:
             lease = client.get(LEASE, self.key)
         except NotFound:
-            lease = None  # the last holder may not know that yet, so its time still counts
+            lease = None
+            if not self._missing:  # its holder may have renewed it unseen, and not know it is gone
+                self._seen_at = now()
+        self._missing = lease is None
         if lease is not None:
             before, spec = _spec(self._lease), _spec(lease)
             if spec != before:
@@ -245,7 +262,7 @@ class Elector:
             self._lease = client.create({**blank, "spec": spec})
         else:
             self._lease = client.update({**current, "spec": spec})
-        self._seen_at = now()
+        self._seen_at, self._missing = now(), False
         until = sent + self._config.renew_deadline
         return until if self._duration == 1 else min(until, self._second_began + self._duration)
 

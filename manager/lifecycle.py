@@ -103,11 +103,19 @@ class Lifecycle:
         crews = list(self._crews.values())
         deadline = time.monotonic() + self._grace_period
         for crew in crews:
-            crew.wait(deadline, stop=crew.abort)
+            self._give_grace(crew, deadline)
         for crew in crews:
             crew.abort.set()
         deadline = time.monotonic() + _PATIENCE_AFTER_ABORT
         return all([crew.wait(deadline) for crew in crews])  # noqa: C419 (each must be joined)
+
+    def _give_grace(self, crew: Crew, deadline: float) -> None:
+        # Only looking at the term ends it, and the renewer may be stuck in a request.
+        term = self._elector.term if self._elector is not None else None
+        while term is not None and 0 < (left := term.left()) < deadline - time.monotonic():
+            if crew.wait(time.monotonic() + left, stop=crew.abort):
+                return
+        crew.wait(deadline, stop=crew.abort)
 
     def _fail(self, error: BaseException) -> None:
         with self._lock:
