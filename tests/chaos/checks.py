@@ -12,7 +12,8 @@ CONFIG_MAP = Kind("v1", "ConfigMap")
 WORKERS = 4
 
 # One for each thread that makes requests: the workers, two watches, the recorder and the Lease.
-MOST_SOCKETS = WORKERS + 4
+# A connection that is just being opened has two descriptors.
+MOST_SOCKETS = WORKERS + 4 + 1
 MOST_GROWTH = {"megabytes": 0.05, "blocks": 0.05}
 
 
