@@ -18,7 +18,7 @@ from ..machinery.stop import Stop, current_stop, derive
 from ..machinery.wait import TokenBucket
 from .connections import Reply
 from .discovery import Catalog, Discovery, Resource, object_path
-from .errors import MethodNotAllowed, NotFound, from_status
+from .errors import MethodNotAllowed, NotFound, ServerError, from_status
 from .settings import SERVICE_ACCOUNT, Settings, load_in_cluster
 from .transport import Call, Transport
 from .writes import Observers
@@ -203,6 +203,8 @@ class Session:
             # No object is named, so the kind itself may have left. That raises UnknownKind.
             self._discovery.forget(kind)
             self.resource(kind)
+            if not error.reason:  # not a Status, so not the API server's word that it is gone
+                raise ServerError(f"something before the API server answered {error}", code=404)
         raise error
 
     def _path(self, kind: Kind, key: Key | str, subresource: str | None) -> str:

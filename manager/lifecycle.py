@@ -36,6 +36,12 @@ class Lifecycle:
         with self._lock:
             if any(runnable is other for other in self._runnables):
                 raise ValueError(f"{name_of(runnable)} has been added to this manager already")
+            name = getattr(runnable, "name", None)
+            if name and any(getattr(other, "name", None) == name for other in self._runnables):
+                raise ValueError(
+                    f"this manager has a runnable named {name} already. Choose another name: "
+                    "the two would share their metrics, and erase each other's applied fields."
+                )
             self._runnables.append(runnable)
             if (crew := self._crews.get(needs_lease(runnable))) is not None:
                 crew.start(runnable)

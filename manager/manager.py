@@ -10,17 +10,17 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from prometheus_client import CollectorRegistry
 
 from ..client import Client
 from ..informers import InformerFactory
-from ..informers.errors import SYNC_TIMEOUT
+from ..informers.errors import SYNC_TIMEOUT, SyncTimeout
 from ..machinery.errors import KubeloopError, describe
 from ..machinery.metrics import export
 from ..machinery.objects import Object
-from ..machinery.protocols import Recorder, Runnable
+from ..machinery.protocols import Recorder, Runnable, Runs
 from ..machinery.scope import Scope
 from ..machinery.stop import Stop, derive
 from .crew import name_of
@@ -35,16 +35,20 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("kubeloop.manager")
 
+# Long enough for RBAC or a CRD that was applied along with the Deployment to take effect.
+_PATIENCE_WITH_FAILURE = 15.0
+
 
 class Manager:
     """Runs controllers and other runnables on one client and one set of caches.
 
     `client` is by default `Client.connect()`. `informers` is a factory of your own on that client.
     `leader_election` is a Lease's name or a `LeaderElection`; without it, everything runs.
-    `metrics_address`, `health_address` and `debug_address` are `host:port` or `:port`, and may be
-    equal. No port is opened unless it is named.
+    `metrics_address`, `health_address` and `debug_address` are `host:port` or `:port`, which for
+    the debug page is on loopback. No port is opened unless it is named.
     `grace_period` is how long running work gets after a stop, before it is interrupted.
-    `sync_timeout` is how long `run` waits for the caches.
+    `sync_timeout` is how long `run` waits for the caches: by default 120 s, or 15 s for one
+    that is failing and not just slow.
     `stale_after` is how long an informer or the election may fail before /readyz does; None: ever.
     `max_queued_events` bounds the Events of each type that wait to be written.
     `registry` and `tracer` are by default the client's.
@@ -60,13 +64,13 @@ class Manager:
         health_address: str | None = None,
         debug_address: str | None = None,
         grace_period: float = 25.0,
-        sync_timeout: float = SYNC_TIMEOUT,
+        sync_timeout: float | None = None,
         stale_after: float | None = 10.0,
         max_queued_events: int = 1000,
         registry: CollectorRegistry | None = None,
         tracer: "Tracer | None" = None,
     ) -> None:
-        if min(grace_period, sync_timeout, stale_after or 0, max_queued_events) < 0:
+        if min(grace_period, sync_timeout or 0, stale_after or 0, max_queued_events) < 0:
             raise ValueError("a Manager's times and limits cannot be negative")
         if isinstance(leader_election, str):
             leader_election = LeaderElection(leader_election)
@@ -125,9 +129,9 @@ class Manager:
         """Return a recorder of Events that are reported by `name`."""
         return EventRecorder(self._events, name)
 
-    def add(self, runnable: Runnable) -> None:
+    def add(self, runnable: Runs) -> None:
         """Have a controller or other `Runnable` run. It can be called while running."""
-        self._lifecycle.add(runnable)
+        self._lifecycle.add(cast(Runnable, runnable))
 
     def add_health_check(self, name: str, check: Callable[[], object]) -> None:
         """Fail /healthz, and so restart the Pod, while `check` raises or returns False."""
@@ -158,7 +162,7 @@ class Manager:
             self._events.start()
             stack.callback(self._events.close)
             stack.enter_context(self._informers)
-            if self._informers.wait_for_sync(self._sync_timeout, stop=stop):
+            if self._wait_for_caches(stop):
                 self._set_state("running")
                 with stop.on_set(lambda: self._set_state("stopping")):
                     self._lifecycle.run(stop)
@@ -175,6 +179,16 @@ class Manager:
             "runnables": [_status_of(runnable) for runnable in self._lifecycle.runnables()],
             "informers": [asdict(status) for status in self._informers.status()],
         }
+
+    def _wait_for_caches(self, stop: Stop) -> bool:
+        if self._sync_timeout is not None:
+            return self._informers.wait_for_sync(self._sync_timeout, stop=stop)
+        try:
+            return self._informers.wait_for_sync(_PATIENCE_WITH_FAILURE, stop=stop)
+        except SyncTimeout:
+            if any(s.state == "failing" and not s.synced for s in self._informers.status()):
+                raise
+        return self._informers.wait_for_sync(SYNC_TIMEOUT - _PATIENCE_WITH_FAILURE, stop=stop)
 
     def _set_state(self, state: str) -> None:
         self._state = state

@@ -53,8 +53,6 @@ class Widgets(Controller):
 class Tour:
     """Plays the user, with a client of its own, and then calls `finish`."""
 
-    needs_lease = False
-
     def __init__(self, user: Client, finish: Callable[[], None]) -> None:
         self._user, self._finish = user, finish
 
@@ -62,9 +60,6 @@ class Tour:
         with contextlib.suppress(Stopped):
             self._show(self._user.bound(stop), stop)
             self._finish()
-
-    def status(self) -> dict[str, object]:
-        return {}
 
     def _show(self, user: Client, stop: Stop) -> None:
         def size_is(size: str) -> bool:

@@ -353,3 +353,9 @@ def test_closing_fails_no_request_of_another_thread(connect):
         while wait_for(writes, timeout=0.002).not_done:
             client.close()
     assert [write.result().name for write in writes] == ["a"] * 100
+
+
+def test_a_404_that_is_not_the_api_servers_does_not_mean_deleted(connect, server):
+    server.script += [(404, b"<html>no route</html>")]
+    with pytest.raises(ServerError, match=r"something before the API server answered.*no route"):
+        get(connect())

@@ -32,19 +32,6 @@ PAGES = ["", "/status.json", "/threads", "/threads.txt", "/profile", "/heap", "/
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="the CPU profile needs Linux")
 
 
-@contextmanager
-def running(manager):
-    stop = Stop()
-    with ThreadPoolExecutor(1) as pool:
-        run = pool.submit(manager.run, stop)
-        try:
-            eventually(lambda: run.done() or manager.status()["state"] == "running", interval=0.01)
-            yield manager
-        finally:
-            stop.set()
-            run.result()
-
-
 def get(address, path, method="GET", **headers):
     with closing(HTTPConnection(address, timeout=90)) as connection:
         connection.request(method, path, headers=headers)
@@ -98,7 +85,7 @@ def new_manager(control_plane):
 
 
 @pytest.fixture
-def manager(new_manager):
+def manager(running, new_manager):
     with running(new_manager()) as manager:
         yield manager
 
@@ -152,7 +139,7 @@ def text(browser, selector="body"):
 
 
 def test_the_page_shows_the_leader_the_keys_and_the_caches(
-    browser, new_manager, kube_client, kube_namespace
+    running, browser, new_manager, kube_client, kube_namespace
 ):
     sites = Sites()
     election = LeaderElection("sites", namespace=kube_namespace, identity="replica-a")
@@ -182,7 +169,7 @@ def test_the_page_shows_the_leader_the_keys_and_the_caches(
     assert data["runnables"][0]["status"]["retrying"][0]["error"] == "ValueError: no quota"
 
 
-def test_a_standby_says_who_leads(new_manager, kube_namespace):
+def test_a_standby_says_who_leads(running, new_manager, kube_namespace):
     a, b = (
         new_manager(
             Sites(), leader_election=LeaderElection("s", namespace=kube_namespace, identity=x)
@@ -198,7 +185,7 @@ def test_a_standby_says_who_leads(new_manager, kube_namespace):
 
 
 def test_an_outage_is_one_problem_however_many_caches_it_hits(
-    new_manager, control_plane, fault_proxy
+    running, new_manager, control_plane, fault_proxy
 ):
     manager = new_manager(
         kubeconfig=control_plane.kubeconfig_for(server=fault_proxy.url), stale_after=None
@@ -211,10 +198,10 @@ def test_an_outage_is_one_problem_however_many_caches_it_hits(
         assert debug(manager).text.count("failing for") == 2
 
 
-def test_markup_in_any_name_or_error_stays_text(browser, new_manager):
+def test_markup_in_any_name_or_error_stays_text(running, browser, new_manager):
     sites = Sites(MARKUP, error=MARKUP)
     sites.enqueue(Key("", MARKUP))
-    manager = new_manager(sites, Custom(lambda: {MARKUP: [MARKUP]}, name=MARKUP))
+    manager = new_manager(sites, Custom(lambda: {MARKUP: [MARKUP]}, name=f"{MARKUP} too"))
     manager.informers.get(CONFIG_MAP, namespace="default").add_handler(
         on_add=type(MARKUP, (), {"__init__": lambda *_: None})
     )
@@ -228,7 +215,7 @@ def test_markup_in_any_name_or_error_stays_text(browser, new_manager):
             assert not browser.find_elements("css selector", "b, #planted")
 
 
-def test_hundreds_of_long_keys_fit_the_window_in_light_and_dark(browser, new_manager):
+def test_hundreds_of_long_keys_fit_the_window_in_light_and_dark(running, browser, new_manager):
     sites = Sites("c" * 128, error="e" * 500)
     for n in range(300):
         sites.enqueue(Key("n" * 63, f"{n}".ljust(253, "k")))
@@ -250,7 +237,7 @@ def test_hundreds_of_long_keys_fit_the_window_in_light_and_dark(browser, new_man
     assert brightness[0] < 50 and brightness[1] > 200
 
 
-def test_the_page_refreshes_itself_only_when_asked(browser, new_manager):
+def test_the_page_refreshes_itself_only_when_asked(running, browser, new_manager):
     state = {"phase": "before"}
     with running(new_manager(Custom(lambda: state))) as manager:
         visit(browser, manager)
@@ -262,7 +249,7 @@ def test_the_page_refreshes_itself_only_when_asked(browser, new_manager):
         browser.get("about:blank")
 
 
-def test_a_custom_status_may_hold_anything(new_manager):
+def test_a_custom_status_may_hold_anything(running, new_manager):
     loop = []
     loop.append(loop)
     odd = {
@@ -274,7 +261,11 @@ def test_a_custom_status_may_hold_anything(new_manager):
         "text": "\udc80" + "x" * 10**6,
         "wide": [list(range(5000))] * 5000,
     }
-    runnables = Custom(lambda: odd), Custom(lambda: 1 / 0, "broken"), Custom(lambda: {"depth": 1})
+    runnables = (
+        Custom(lambda: odd),
+        Custom(lambda: 1 / 0, "broken"),
+        Custom(lambda: {"depth": 1}, "lookalike"),
+    )
     with running(new_manager(*runnables)) as manager:
         data, page = status(manager), debug(manager)
 
@@ -292,7 +283,9 @@ def test_a_custom_status_may_hold_anything(new_manager):
     assert "2030-01-02" in page.text and len(page.text) < 10**6
 
 
-def test_no_page_shows_a_variable_or_a_secrets_value(new_manager, kube_client, kube_namespace):
+def test_no_page_shows_a_variable_or_a_secrets_value(
+    running, new_manager, kube_client, kube_namespace
+):
     @dataclass
     class Login:
         user: str
@@ -312,7 +305,7 @@ def test_no_page_shows_a_variable_or_a_secrets_value(new_manager, kube_client, k
     def holds_a_password(stop, password="hunter22"):
         stop.wait(len("hunter22") * 60)
 
-    manager = new_manager(Custom(lambda: held), Custom(lambda: secret))
+    manager = new_manager(Custom(lambda: held), Custom(lambda: secret, "other"))
     manager.informers.get(SECRET, namespace=kube_namespace)
     with running(manager), thread("holder", holds_a_password):
         eventually(lambda: "holds_a_password" in debug(manager, "/threads.txt").text)
@@ -384,7 +377,7 @@ def test_the_profile_counts_work_and_not_waiting(browser, manager):
 
 
 @linux_only
-def test_one_profile_runs_at_a_time_and_the_stop_ends_it(new_manager):
+def test_one_profile_runs_at_a_time_and_the_stop_ends_it(running, new_manager):
     interval = sys.getswitchinterval()
     with ThreadPoolExecutor(1) as pool:
         with running(new_manager()) as manager:

@@ -4,8 +4,7 @@ import re
 import socket
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -14,26 +13,13 @@ from prometheus_client import REGISTRY, CollectorRegistry, Counter
 from prometheus_client.openmetrics import parser as open_metrics
 from prometheus_client.parser import text_string_to_metric_families
 
-from kubeloop import Client, Controller, Kind, Manager, Stop
+from kubeloop import Client, Controller, Kind, Manager
 from kubeloop.machinery import KubeloopError
 from kubeloop.manager import LeaderElection
 from kubeloop.testing import eventually
 
 ANY_PORT = "127.0.0.1:0"
 NAMESPACE = Kind("v1", "Namespace")
-
-
-@contextmanager
-def running(manager):
-    stop = Stop()
-    with ThreadPoolExecutor(1) as pool:
-        run = pool.submit(manager.run, stop)
-        try:
-            eventually(lambda: run.done() or manager.status()["state"] == "running", interval=0.01)
-            yield manager
-        finally:
-            stop.set()
-            run.result()
 
 
 def get(address, path, method="GET", **headers):
@@ -73,7 +59,7 @@ def new_manager(control_plane):
 
 
 @pytest.mark.parametrize("off", [None, "", "0"])
-def test_no_port_is_opened_unless_it_is_named(new_manager, monkeypatch, off):
+def test_no_port_is_opened_unless_it_is_named(running, new_manager, monkeypatch, off):
     listeners = []
     monkeypatch.setattr(socket.socket, "listen", lambda listener, *_: listeners.append(listener))
     options = dict.fromkeys(["metrics_address", "health_address", "debug_address"], off)
@@ -81,7 +67,7 @@ def test_no_port_is_opened_unless_it_is_named(new_manager, monkeypatch, off):
         assert not manager.addresses and not listeners
 
 
-def test_probes_answer_in_the_format_of_kubernetes(new_manager):
+def test_probes_answer_in_the_format_of_kubernetes(running, new_manager):
     with running(new_manager(health_address=ANY_PORT)) as manager:
         assert answer(manager, "/healthz") == answer(manager, "/readyz/") == (200, "ok")
         assert answer(manager, "/healthz?verbose") == (200, "[+]threads ok\nhealthz check passed\n")
@@ -112,7 +98,9 @@ def test_a_check_needs_a_new_one_word_name_and_a_function(new_manager, name, che
         new_manager().add_health_check(name, check)
 
 
-def test_an_outage_fails_readiness_and_never_liveness(new_manager, control_plane, fault_proxy):
+def test_an_outage_fails_readiness_and_never_liveness(
+    running, new_manager, control_plane, fault_proxy
+):
     kubeconfig = control_plane.kubeconfig_for(server=fault_proxy.url)
     manager = new_manager(kubeconfig, health_address=ANY_PORT, stale_after=0.1)
     manager.informers.get(NAMESPACE)
@@ -125,7 +113,7 @@ def test_an_outage_fails_readiness_and_never_liveness(new_manager, control_plane
         eventually(lambda: answer(manager, "/readyz") == (200, "ok"))
 
 
-def test_stuck_checks_and_idle_clients_hold_up_neither_others_nor_the_stop(new_manager):
+def test_stuck_checks_and_idle_clients_hold_up_neither_others_nor_the_stop(running, new_manager):
     entered, release = threading.Semaphore(0), threading.Event()
     manager = new_manager(health_address=ANY_PORT)
     with ExitStack() as stack:
@@ -141,7 +129,9 @@ def test_stuck_checks_and_idle_clients_hold_up_neither_others_nor_the_stop(new_m
         assert time.monotonic() - began < 9
 
 
-def test_metrics_come_in_either_format_and_all_are_documented(control_plane, kube_namespace):
+def test_metrics_come_in_either_format_and_all_are_documented(
+    running, control_plane, kube_namespace
+):
     manager = Manager(
         control_plane.client(registry=CollectorRegistry(), qps=1000),
         leader_election=LeaderElection("sites", namespace=kube_namespace),
@@ -166,7 +156,7 @@ def test_metrics_come_in_either_format_and_all_are_documented(control_plane, kub
     assert served == documented - {("rest_client_request_retries_total", "counter")}
 
 
-def test_two_managers_each_serve_their_own_registry(control_plane):
+def test_two_managers_each_serve_their_own_registry(running, control_plane):
     registries = [CollectorRegistry(), CollectorRegistry()]
     Counter("mine", "A user's own metric.", registry=registries[0]).inc()
     one, two = (
@@ -184,7 +174,7 @@ def test_two_managers_each_serve_their_own_registry(control_plane):
         )
 
 
-def test_two_managers_can_share_the_default_registry(control_plane):
+def test_two_managers_can_share_the_default_registry(running, control_plane):
     one, two = (Manager(control_plane.client(), metrics_address=ANY_PORT) for _ in range(2))
     lines = [add_controller(one, "shared-one"), add_controller(two, "shared-two")]
     with running(one), running(two):
@@ -193,7 +183,7 @@ def test_two_managers_can_share_the_default_registry(control_plane):
     assert len(series) == len(set(series))
 
 
-def test_equal_addresses_share_a_port_and_others_serve_only_their_own(new_manager):
+def test_equal_addresses_share_a_port_and_others_serve_only_their_own(running, new_manager):
     options = {"metrics_address": ANY_PORT, "health_address": ANY_PORT}
     with running(new_manager(**options, debug_address="localhost:0")) as manager:
         shared, private = manager.addresses["metrics"], manager.addresses["debug"]
@@ -203,7 +193,7 @@ def test_equal_addresses_share_a_port_and_others_serve_only_their_own(new_manage
         assert [get(private, path).status for path in paths] == [404, 404, 200]
 
 
-def test_a_failing_collector_costs_one_scrape(new_manager, caplog):
+def test_a_failing_collector_costs_one_scrape(running, new_manager, caplog):
     class Broken:
         def collect(self):
             raise RuntimeError("out of order")
@@ -217,7 +207,7 @@ def test_a_failing_collector_costs_one_scrape(new_manager, caplog):
     assert "out of order" in caplog.text
 
 
-def test_a_port_in_use_is_one_clear_error_and_a_stop_frees_it(new_manager):
+def test_a_port_in_use_is_one_clear_error_and_a_stop_frees_it(running, new_manager):
     with running(new_manager(health_address=ANY_PORT)) as first:
         address = first.addresses["health"]
         assert answer(first, "/healthz") == (200, "ok")

@@ -83,8 +83,11 @@ def test_a_failing_runnable_stops_the_others_and_is_raised(kube_client):
     assert (stopped, outer.is_set()) == ([True], False)
 
 
-def test_a_cache_that_cannot_be_filled_fails_readiness_and_then_the_run(kube_client, in_background):
-    manager, ran = Manager(kube_client, sync_timeout=3, health_address="127.0.0.1:0"), []
+def test_a_cache_that_cannot_be_filled_fails_readiness_and_then_the_run(
+    kube_client, in_background, monkeypatch
+):
+    monkeypatch.setattr("kubeloop.manager.manager._PATIENCE_WITH_FAILURE", 3)
+    manager, ran = Manager(kube_client, health_address="127.0.0.1:0"), []
     manager.informers.get(Kind("example.com/v1", "Missing"))
     manager.add(Calls(ran.append))
     run = in_background(manager.run)
@@ -94,6 +97,19 @@ def test_a_cache_that_cannot_be_filled_fails_readiness_and_then_the_run(kube_cli
     with pytest.raises(SyncTimeout, match=r"example.com/v1 Missing.*install its CRD"):
         run.result(30)
     assert ran == []
+
+
+def test_a_cache_that_is_merely_slow_gets_longer(config_maps, in_background, monkeypatch):
+    monkeypatch.setattr("kubeloop.manager.manager._PATIENCE_WITH_FAILURE", 0)
+    config_maps.create("a")
+    manager, listing, release = Manager(config_maps.client), Stop(), Stop()
+    manager.informers.get(
+        config_maps.kind, transform=lambda obj: listing.set() or (release.wait() and None)
+    )
+    in_background(manager.run)
+    assert listing.wait(30)
+    release.set()
+    eventually(lambda: manager.is_leader)
 
 
 def test_the_end_of_the_grace_period_interrupts_a_blocked_call(
@@ -169,6 +185,13 @@ def test_a_dead_library_thread_fails_liveness(config_maps, in_background):
     config_maps.create("a")
     eventually(lambda: probe(manager, "/healthz")[0] == 500)
     assert "handler-quitter died of SystemExit(3)" in probe(manager, "/healthz/threads")[1]
+
+
+def test_two_controllers_cannot_share_a_name_and_so_a_field_manager(kube_client):
+    manager = Manager(kube_client)
+    manager.add(Reconciles(print))
+    with pytest.raises(ValueError, match="has a runnable named reconciles already"):
+        manager.add(Reconciles(print))
 
 
 def test_informers_on_another_client_are_refused(kube_client, control_plane):

@@ -3,28 +3,14 @@
 import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 from prometheus_client import CollectorRegistry
 
-from kubeloop import Client, Kind, Manager, Object, Stop
+from kubeloop import Client, Kind, Manager, Object
 from kubeloop.testing import eventually
 
 EVENT = Kind("events.k8s.io/v1", "Event")
-
-
-@contextmanager
-def running(manager):
-    stop = Stop()
-    with ThreadPoolExecutor(1) as pool:
-        run = pool.submit(manager.run, stop)
-        try:
-            eventually(lambda: run.done() or manager.status()["state"] == "running", interval=0.01)
-            yield manager
-        finally:
-            stop.set()
-            run.result()
 
 
 @pytest.fixture
@@ -72,7 +58,9 @@ def dropped(registry):
     }
 
 
-def test_an_event_says_who_did_what_to_which_object(new_manager, kube_client, thing, events):
+def test_an_event_says_who_did_what_to_which_object(
+    running, new_manager, kube_client, thing, events
+):
     web, other = kube_client.create(thing()), thing("other")
     with running(new_manager()) as manager:
         recorder = manager.recorder("example.com/sites")
@@ -94,7 +82,9 @@ def test_an_event_says_who_did_what_to_which_object(new_manager, kube_client, th
     assert event["related"]["name"] == "other"
 
 
-def test_repeats_from_many_threads_fold_into_one_event(new_manager, registry, thing, events):
+def test_repeats_from_many_threads_fold_into_one_event(
+    running, new_manager, registry, thing, events
+):
     with running(new_manager()) as manager, ThreadPoolExecutor(4) as pool:
         recorder = manager.recorder("sites")
         recorder.normal(thing(), "Synced", "done")
@@ -106,7 +96,7 @@ def test_repeats_from_many_threads_fold_into_one_event(new_manager, registry, th
     assert registry.get_sample_value("rest_client_requests_total", labels) < 10
 
 
-def test_from_the_tenth_note_the_rest_share_one_event(new_manager, thing, events):
+def test_from_the_tenth_note_the_rest_share_one_event(running, new_manager, thing, events):
     with running(new_manager()) as manager:
         for n in range(40):
             manager.recorder("sites").normal(thing(), "Moved", f"step {n}")
@@ -117,7 +107,9 @@ def test_from_the_tenth_note_the_rest_share_one_event(new_manager, thing, events
     }
 
 
-def test_chatter_uses_up_neither_warnings_nor_other_objects(new_manager, registry, thing, events):
+def test_chatter_uses_up_neither_warnings_nor_other_objects(
+    running, new_manager, registry, thing, events
+):
     with running(new_manager()) as manager:
         recorder = manager.recorder("sites")
         for n in range(30):
@@ -131,7 +123,7 @@ def test_chatter_uses_up_neither_warnings_nor_other_objects(new_manager, registr
 
 
 def test_an_outage_fills_a_bounded_queue_that_is_written_afterwards(
-    new_manager, proxied, fault_proxy, registry, thing, events
+    running, new_manager, proxied, fault_proxy, registry, thing, events
 ):
     fault_proxy.partition()
     with running(new_manager(proxied, max_queued_events=5)) as manager:
@@ -151,7 +143,7 @@ def test_an_outage_fills_a_bounded_queue_that_is_written_afterwards(
 
 
 def test_a_black_hole_blocks_neither_recording_nor_the_stop(
-    new_manager, proxied, fault_proxy, registry, thing, caplog
+    running, new_manager, proxied, fault_proxy, registry, thing, caplog
 ):
     fault_proxy.black_hole(new=True)
     with running(new_manager(proxied)) as manager:
@@ -167,7 +159,7 @@ def test_a_black_hole_blocks_neither_recording_nor_the_stop(
 
 
 def test_a_write_whose_answer_is_lost_makes_one_event(
-    new_manager, proxied, fault_proxy, registry, thing, events
+    running, new_manager, proxied, fault_proxy, registry, thing, events
 ):
     with running(new_manager(proxied)) as manager:
         recorder = manager.recorder("sites")
@@ -186,7 +178,7 @@ def test_a_write_whose_answer_is_lost_makes_one_event(
 
 
 def test_the_stop_flushes_what_waits_and_counts_what_comes_later(
-    new_manager, registry, thing, events
+    running, new_manager, registry, thing, events
 ):
     manager = new_manager()
     recorder = manager.recorder("sites")
@@ -201,7 +193,7 @@ def test_the_stop_flushes_what_waits_and_counts_what_comes_later(
     assert dropped(registry) == {("Normal", "stopped"): 1}
 
 
-def test_long_texts_are_cut_to_the_servers_limits(new_manager, thing, events):
+def test_long_texts_are_cut_to_the_servers_limits(running, new_manager, thing, events):
     with running(new_manager()) as manager:
         recorder = manager.recorder("r" * 100 + ".example.com/" + "r" * 63)
         recorder.normal(thing(), "R" * 200, "\udc80x" + "€" * 2000, action="A" * 200)
@@ -211,7 +203,7 @@ def test_long_texts_are_cut_to_the_servers_limits(new_manager, thing, events):
     assert (event["reason"], event["action"]) == ("R" * 128, "A" * 128)
 
 
-def test_notes_that_differ_only_past_the_cut_are_repeats(new_manager, thing, events):
+def test_notes_that_differ_only_past_the_cut_are_repeats(running, new_manager, thing, events):
     with running(new_manager()) as manager:
         for n in range(3):
             manager.recorder("sites").normal(thing(), "Failed", "x" * 2000 + str(n))
@@ -220,7 +212,7 @@ def test_notes_that_differ_only_past_the_cut_are_repeats(new_manager, thing, eve
 
 
 @pytest.mark.parametrize("name", ["system:node", "Upper Case", "n" * 253, "dash-", "é"])
-def test_an_object_of_any_name_gets_its_event(new_manager, thing, events, name):
+def test_an_object_of_any_name_gets_its_event(running, new_manager, thing, events, name):
     with running(new_manager()) as manager:
         manager.recorder("sites").normal(thing(name), "Synced", "")
 
@@ -228,7 +220,7 @@ def test_an_object_of_any_name_gets_its_event(new_manager, thing, events, name):
 
 
 def test_events_of_cluster_scoped_objects_go_to_default(
-    new_manager, kube_client, kube_namespace, events
+    running, new_manager, kube_client, kube_namespace, events
 ):
     namespace = kube_client.get(Kind("v1", "Namespace"), kube_namespace)
     with running(new_manager()) as manager:
@@ -239,7 +231,9 @@ def test_events_of_cluster_scoped_objects_go_to_default(
     assert count(event) == 2
 
 
-def test_a_repeat_of_an_expired_event_makes_it_again(new_manager, kube_client, thing, events):
+def test_a_repeat_of_an_expired_event_makes_it_again(
+    running, new_manager, kube_client, thing, events
+):
     with running(new_manager()) as manager:
         manager.recorder("sites").normal(thing(), "Synced", "")
         (event,) = eventually(events)
@@ -250,7 +244,7 @@ def test_a_repeat_of_an_expired_event_makes_it_again(new_manager, kube_client, t
 
 
 def test_missing_rbac_is_counted_and_logged_once_with_its_cure(
-    new_manager, control_plane, registry, thing, caplog
+    running, new_manager, control_plane, registry, thing, caplog
 ):
     with running(new_manager(control_plane.kubeconfig_for(user="no-events"))) as manager:
         for n in range(5):
@@ -261,7 +255,9 @@ def test_missing_rbac_is_counted_and_logged_once_with_its_cure(
     assert 'cannot create resource "events"' in line and "RBAC" in line
 
 
-def test_a_bad_event_neither_raises_nor_holds_up_the_next(new_manager, registry, thing, events):
+def test_a_bad_event_neither_raises_nor_holds_up_the_next(
+    running, new_manager, registry, thing, events
+):
     with running(new_manager()) as manager:
         recorder = manager.recorder("sites")
         recorder.normal(None, "NoObject", "")

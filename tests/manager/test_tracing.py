@@ -8,31 +8,17 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from prometheus_client import CollectorRegistry
 
-from kubeloop import Client, Controller, Key, Kind, Manager, Stop
+from kubeloop import Client, Controller, Key, Kind, Manager
 from kubeloop.client import ConnectionFailed
 from kubeloop.manager import LeaderElection, otlp_tracer
 from kubeloop.testing import eventually
 
 SECRET = Kind("v1", "Secret")
-
-
-@contextmanager
-def running(manager):
-    stop = Stop()
-    with ThreadPoolExecutor(1) as pool:
-        run = pool.submit(manager.run, stop)
-        try:
-            eventually(lambda: run.done() or manager.status()["state"] == "running", interval=0.01)
-            yield manager
-        finally:
-            stop.set()
-            run.result()
 
 
 @pytest.fixture
@@ -74,7 +60,7 @@ def failed(span):
 
 
 @pytest.fixture
-def trace(control_plane, collector):
+def trace(running, control_plane, collector):
     """Reconciles one key under a traced manager, until `work` has not raised."""
 
     def trace(work, key, kubeconfig=control_plane.kubeconfig, **options):
