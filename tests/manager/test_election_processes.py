@@ -74,11 +74,15 @@ def overlaps(*candidates):
 def go_candidate(require, tmp_path_factory):
     require(shutil.which("go"), "Go is not on PATH")
     binary = tmp_path_factory.mktemp("go") / "candidate"
-    # Each session has a new HOME, which without -trimpath would miss Go's build cache.
-    # Not optimizing shortens the first build.
-    flags = ["-buildvcs=false", "-trimpath", "-gcflags=all=-N -l -dwarf=false"]
-    command = ["go", "build", *flags, "-o", binary, "."]
-    built = subprocess.run(command, cwd=CANDIDATES / "go", capture_output=True, text=True)
+    # Each session's HOME is a new folder of links, and Go's build cache goes by the sources' path.
+    modules = Path(subprocess.check_output(["go", "env", "GOMODCACHE"], text=True).strip())
+    built = subprocess.run(
+        ["go", "build", "-buildvcs=false", "-o", binary, "."],
+        cwd=CANDIDATES / "go",
+        env={**os.environ, "GOMODCACHE": str(modules.resolve())},
+        capture_output=True,
+        text=True,
+    )
     require(built.returncode == 0, f"cannot build the client-go candidate: {built.stderr}")
     return (binary,)
 
