@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ..machinery.codec import MAX_DEPTH, PRUNED, prune
+from ..machinery.codec import MAX_DEPTH, PRUNED, encode, prune
 from ..machinery.keys import Kind
 from ..machinery.objects import Object, view
 from ..machinery.records import Record, make_record, split
@@ -70,13 +70,28 @@ def decode_page(body: bytes, kind: Kind, partial: bool) -> tuple[ObjectList, str
     return _guarded(parse, body)
 
 
-def decode_event(line: bytes, partial: bool) -> tuple[str, Record]:
-    def parse(data: bytes, pruned: bool) -> tuple[str, Record]:
-        event = _decode_event(data)
-        members = event.object if isinstance(event.object, dict) else {}
-        return event.type, _record(members, None, partial, pruned)
+class EventDecoder:
+    """For the lines of one watch."""
 
-    return _guarded(parse, line)
+    def __init__(self, kind: Kind, partial: bool) -> None:
+        self._kind, self._partial = kind, partial
+        self._ours = [msgspec.Raw(encode(name)) for name in (kind.kind, "PartialObjectMetadata")]
+
+    def decode(self, line: bytes, pruned: bool = False) -> tuple[str, Record]:
+        """The record has the watch's kind, unless it is of some other, as a Status is."""
+        try:
+            event = _decode_event(line)
+            members = event.object if isinstance(event.object, dict) else {}
+            kind = self._kind if "kind" not in members or members["kind"] in self._ours else None
+            if pruned:
+                return event.type, _record(members, kind, self._partial, pruned)
+            return event.type, make_record(members, kind, self._partial)
+        except RecursionError:
+            if pruned:
+                raise
+            return self.decode(prune(line), True)
+        except ValueError as error:
+            raise _unreadable(error) from error
 
 
 def _record(
@@ -96,4 +111,8 @@ def _guarded(parse: Callable[[bytes, bool], T], data: bytes) -> T:
         except RecursionError:
             return parse(prune(data), True)
     except ValueError as error:
-        raise ServerError(f"the API server's answer cannot be read: {error}") from error
+        raise _unreadable(error) from error
+
+
+def _unreadable(error: ValueError) -> ServerError:
+    return ServerError(f"the API server's answer cannot be read: {error}")

@@ -13,6 +13,7 @@ import math
 import os
 import selectors
 import socket
+import ssl
 import threading
 import time
 from collections.abc import Callable
@@ -97,9 +98,16 @@ class _Reader(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        if (left := self._exchange.time_left()) != self._timeout:  # setting it is a system call
-            self._socket.settimeout(left)
-            self._timeout = left
+        exchange = self._exchange
+        # On a watch the timeout stays the same, and setting it is a system call.
+        if (
+            self._timeout != exchange.patience
+            or exchange.deadline - time.monotonic() < self._timeout
+        ):
+            self._timeout = exchange.time_left()
+            self._socket.settimeout(self._timeout)
+        if isinstance(self._socket, ssl.SSLSocket):
+            return self._socket.read(len(buffer), buffer)  # type: ignore[return-value]
         return self._socket.recv_into(buffer)
 
     def close(self) -> None:

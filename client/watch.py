@@ -5,15 +5,13 @@ import threading
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
-import msgspec
-
 from ..machinery.codec import encode
 from ..machinery.errors import Stopped
 from ..machinery.keys import Kind
 from ..machinery.objects import Object, view
 from ..machinery.stop import Stop
 from .connections import Reply
-from .decoding import decode_event
+from .decoding import EventDecoder
 from .errors import ConnectionFailed, from_status
 
 log = logging.getLogger("kubeloop.client")
@@ -35,7 +33,8 @@ class Watch:
     """
 
     def __init__(self, reply: Reply, kind: Kind, partial: bool, stop: Stop) -> None:
-        self._reply, self._kind, self._partial, self._stop = reply, kind, partial, stop
+        self._reply, self._kind, self._stop = reply, kind, stop
+        self._decode = EventDecoder(kind, partial).decode
         self._closed = False
         self._reading = threading.Lock()  # held during a read, when only the reader may close
         self._events = self._read()
@@ -94,13 +93,12 @@ class Watch:
                 raise
 
     def _event(self, line: bytes) -> WatchEvent | None:
-        change, record = decode_event(line, self._partial)
+        change, record = self._decode(line)
+        if record.kind is self._kind and (
+            record.name if change in _CHANGES else change == "BOOKMARK"
+        ):
+            return WatchEvent(change, view(record))
         if change == "ERROR":
             raise from_status(500, encode(view(record)))
-        ours = record.kind.kind in (self._kind.kind, "PartialObjectMetadata", "")
-        if ours and ((change in _CHANGES and record.name) or change == "BOOKMARK"):
-            if record.kind != self._kind:
-                record = msgspec.structs.replace(record, kind=self._kind)
-            return WatchEvent(change, view(record))
         log.warning("skipped a %s event for %s in a watch of %s", change, record.kind, self._kind)
         return None

@@ -177,9 +177,13 @@ class Agenda(RateLimitingQueue[K]):
             self._note(key, cause, None)
         super()._fire(key, low)
 
-    def _hand_out(self, key: K, low: bool) -> None:
+    def _take(self) -> K:
+        key = super()._take()
         if self._timer_causes.get(key) == {_RETRY}:  # this run is the retry
             del self._timer_causes[key], self._timers[key]
             self._tidy()
         attempt = self._failures[key].attempts + 1 if key in self._failures else 1
-        self._jobs[key] = Job(key, self._causes.pop(key, {}), low, attempt, time.monotonic())
+        self._jobs[key] = Job(
+            key, self._causes.pop(key, {}), self._held[key], attempt, time.monotonic()
+        )
+        return key

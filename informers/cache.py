@@ -73,17 +73,24 @@ class Cache:
         kept = [record for record in records if record.key not in self._watched]
         return kept + [r for r in self._watched.values() if r and part in ("", r.namespace)]
 
-    def apply(self, part: str, key: Key, record: Record | None, resource_version: str) -> None:
-        """Take in one watch event."""
+    def apply(
+        self, part: str, key: Key, record: Record | None, resource_version: str
+    ) -> Record | None:
+        """Take in one watch event, and return the watched state that it replaces."""
         version = self._progress[part] = version_number(resource_version) or 0
-        if self._ahead and key in self._ahead and self._ahead[key].version <= version:
-            del self._ahead[key]
-        self._show([(key, record)])
+        if key in self._watched or key in self._ahead or (record and record.uid in self._deleted):
+            old = self.watched(key)
+            if key in self._ahead and self._ahead[key].version <= version:
+                del self._ahead[key]
+            self._show([(key, record)])
+        else:
+            old = self.store.swap(key, record)
         if self._unseen:
             with self._progressed:
                 if key in self._unseen and self._unseen[key].version <= version:
                     del self._unseen[key]
                 self._progressed.notify_all()
+        return old
 
     def replace(
         self, part: str, records: Iterable[Record], resource_version: str, began: float

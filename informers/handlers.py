@@ -4,6 +4,7 @@ A slow or failing handler therefore delays neither the cache nor any other handl
 has no bound, because dropping a change would break the promise that every add gets its delete.
 """
 
+import contextlib
 import logging
 import math
 import time
@@ -24,6 +25,8 @@ _WARN_AT_BACKLOG = 1000
 
 Change = tuple[Record | None, Record | None, bool]
 """Old, new and a flag: for an add `in_initial_list`, and for a delete `final_state_unknown`."""
+
+_Item = Change | Callable[[], None] | None  # a change, a marker's action, or the end
 
 
 class Callbacks(NamedTuple):
@@ -49,7 +52,8 @@ class Delivery:
         self._informer, self._callbacks = informer, callbacks
         self._resync, self._replay = resync, replay
         self._resync_at = math.inf  # only its own thread uses this
-        self._pending: SimpleQueue[Change | Callable[[], None]] = SimpleQueue()
+        self._pending: SimpleQueue[_Item] = SimpleQueue()
+        self._closing = False
         self._warn_at = _WARN_AT_BACKLOG
 
     def start(self) -> None:
@@ -57,7 +61,8 @@ class Delivery:
 
     def close(self) -> None:
         self.closed.set()
-        self._pending.put(self.closed.set)  # anything will do to wake it
+        self._closing = True
+        self._pending.put(None)
 
     def backlog(self) -> int:
         return self._pending.qsize()
@@ -97,8 +102,8 @@ class Delivery:
 
     def _run(self) -> None:
         while True:
-            item = self._next()
-            if self.closed.is_set():
+            item = self._pending.get() if self._resync_at == math.inf else self._next_or_resync()
+            if item is None or self._closing:
                 break
             if isinstance(item, tuple):
                 self._deliver(*item)
@@ -106,15 +111,12 @@ class Delivery:
                 item()
         self._pending = SimpleQueue()  # let go of the backlog
 
-    def _next(self) -> Change | Callable[[], None]:
-        if self._resync_at != math.inf:
-            if (left := self._resync_at - time.monotonic()) > 0:
-                try:
-                    return self._pending.get(timeout=left)
-                except Empty:
-                    pass
-            self._resync_at = math.inf
-            self._replay(self)
+    def _next_or_resync(self) -> _Item:
+        if (left := self._resync_at - time.monotonic()) > 0:
+            with contextlib.suppress(Empty):
+                return self._pending.get(timeout=left)
+        self._resync_at = math.inf
+        self._replay(self)
         return self._pending.get()
 
     def _deliver(self, old: Record | None, new: Record | None, flag: bool) -> None:

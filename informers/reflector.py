@@ -72,6 +72,7 @@ class Reflector:
         self, client: Client, query: Query, part: str, sink: Sink, tuning: Tuning, stop: Stop
     ) -> None:
         self.part, self.stop = part, stop
+        self.retired = False  # its part has left the cache; the sink's lock guards this
         # Only its own thread writes these four, and whole, so that others may read them.
         self.health = Health()
         self.last_contact: float | None = None
@@ -149,7 +150,8 @@ class Reflector:
                 for change, obj in events:
                     self.last_contact, record = time.monotonic(), record_of(obj)
                     if change != "BOOKMARK":
-                        sink.apply(self, query.shape(record), change == "DELETED")
+                        record = record if query.transform is None else query.shape(record)
+                        sink.apply(self, record, change == "DELETED")
                     elif record.resource_version:
                         sink.mark(self, record.resource_version)
                     self._version = record.resource_version or self._version

@@ -86,6 +86,7 @@ class SharedInformer:
             reflectors = dict(self._reflectors)
             for part in reflectors.keys() - parts:
                 leaving = reflectors.pop(part)
+                leaving.retired = True
                 leaving.stop.set()
                 self._retire(leaving.task)
                 self._past.update(errors=leaving.health.errors, lists=leaving.health.lists)
@@ -143,30 +144,29 @@ class SharedInformer:
         self, source: Reflector, records: list[Record], resource_version: str, began: float
     ) -> None:
         with self._lock:
-            if not source.stop.is_set():
+            if not source.retired:
                 changes = self.cache.replace(source.part, records, resource_version, began)
                 self._announce(changes, initial=not source.has_listed)
                 self._note_if_synced()
 
     def apply(self, source: Reflector, record: Record, deleted: bool) -> None:
-        key = record.key
         with self._lock:
-            if source.stop.is_set():
+            if source.retired:
                 return
-            old = self.cache.watched(key)
-            self.cache.apply(source.part, key, None if deleted else record, record.resource_version)
+            new = None if deleted else record
+            old = self.cache.apply(source.part, record.key, new, record.resource_version)
             changes: Iterable[Change]
             if old is not None and old.uid == record.uid:
                 changes = ((record, None, False) if deleted else (old, record, False),)
             else:
-                changes = _changes([(old, None if deleted else record)], initial=False)
+                changes = _changes([(old, new)], initial=False)
             for change in changes:
                 for delivery in self._deliveries:
                     delivery.push(change)
 
     def mark(self, source: Reflector, resource_version: str) -> None:
         with self._lock:
-            if not source.stop.is_set():
+            if not source.retired:
                 self.cache.mark(source.part, resource_version)
 
     def _announce(self, pairs: list[tuple[Record | None, Record | None]], *, initial: bool) -> None:

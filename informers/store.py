@@ -60,21 +60,35 @@ class Store:
             for key, record in changes
         ]
         with self._lock:
-            for (namespace, name), record in changes:
-                named = self._records.setdefault(namespace, {})
-                if (old := named.get(name)) is not None:
-                    self._count -= 1
-                    self._bytes -= old.size
-                if record is not None:
-                    named[name] = record
-                    self._count += 1
-                    self._bytes += record.size
-                else:
-                    named.pop(name, None)
-                    if not named:
-                        del self._records[namespace]
+            for key, record in changes:
+                self._put(key, record)
             for index, key, record, values in filings:
                 index.file(key, record, values)
+
+    def swap(self, key: Key, record: Record | None) -> Record | None:
+        """Write one change, and return what was there."""
+        if self._indexes:
+            old = self.get(key)
+            self.write([(key, record)])
+            return old
+        with self._lock:
+            return self._put(key, record)
+
+    def _put(self, key: Key, record: Record | None) -> Record | None:
+        namespace, name = key
+        named = self._records.setdefault(namespace, {})
+        if (old := named.get(name)) is not None:
+            self._count -= 1
+            self._bytes -= old.size
+        if record is not None:
+            named[name] = record
+            self._count += 1
+            self._bytes += record.size
+        else:
+            named.pop(name, None)
+            if not named:
+                del self._records[namespace]
+        return old
 
     def add_index(self, name: str, function: IndexFunction) -> None:
         if name in self._indexes or name == "namespace":

@@ -21,6 +21,7 @@ T = TypeVar("T")
 class Record(msgspec.Struct, gc=False, frozen=True):
     fields: tuple[str, ...]  # the top-level names, less apiVersion and kind
     values: tuple[bytes, ...]  # the JSON of each
+    size: int  # of those
     kind: Kind
     namespace: str
     name: str
@@ -34,10 +35,6 @@ class Record(msgspec.Struct, gc=False, frozen=True):
     @property
     def key(self) -> Key:
         return tuple.__new__(Key, (self.namespace, self.name))  # a third of the cost of Key()
-
-    @property
-    def size(self) -> int:
-        return sum(map(len, self.values))
 
 
 class _Metadata(msgspec.Struct, gc=False, rename="camel"):
@@ -69,9 +66,11 @@ def make_record(members: dict[str, Raw], kind: Kind | None, partial: bool) -> Re
         meta = _decode_metadata(members.get("metadata", b"{}"))
     except msgspec.ValidationError:
         meta = _salvage(members["metadata"])
+    values = tuple(map(bytes, members.values()))  # a Raw would keep the whole answer alive
     return Record(
         _shared(tuple(members)),
-        tuple(map(bytes, members.values())),  # a Raw would keep the whole answer alive
+        values,
+        sum(map(len, values)),
         kind,
         sys.intern(meta.namespace),
         meta.name,
@@ -86,8 +85,10 @@ def make_record(members: dict[str, Raw], kind: Kind | None, partial: bool) -> Re
 
 def metadata_of(record: Record) -> Record:
     """The record as a metadata-only request would have returned it."""
-    values = (record.values[record.fields.index("metadata")],)
-    return msgspec.structs.replace(record, fields=("metadata",), values=values, partial=True)
+    metadata = record.values[record.fields.index("metadata")]
+    return msgspec.structs.replace(
+        record, fields=("metadata",), values=(metadata,), size=len(metadata), partial=True
+    )
 
 
 def version_number(resource_version: str) -> int | None:

@@ -30,6 +30,7 @@ from .metrics import QueueMetrics
 K = TypeVar("K", bound=Hashable, default=Key)
 
 _LOW_PRIORITY_TURN = 4
+_NEVER = math.inf
 
 
 class ShutDown(KubeloopError):
@@ -56,13 +57,13 @@ class Queue(Generic[K]):
         self._drained = threading.Condition(self._lock)
         # A dirty key is either held or in exactly one lane. Its value says if its priority is low.
         self._dirty: dict[K, bool] = {}
-        self._held: set[K] = set()
+        self._held: dict[K, bool] = {}  # likewise
         self._ordinary: deque[K] = deque()
         self._low: OrderedDict[K, None] = OrderedDict()  # a promoted key leaves from the middle
         self._overtaken = 0  # ordinary keys handed out since a low-priority one had its turn
         self._getters = 0  # threads in _wait_and_take
         self._shutting_down = False
-        self._next_due = math.inf  # when _release_due has something to do
+        self._next_due = _NEVER  # when _release_due has something to do
         self._metrics = QueueMetrics(name) if name else None
         if name and registry is not None:
             export(self._samples, registry)
@@ -73,7 +74,7 @@ class Queue(Generic[K]):
         Ignored after shutdown.
         """
         with self._lock:
-            if self._next_due != math.inf:
+            if self._next_due < _NEVER:
                 self._release_due()
             if not self._shutting_down:
                 self._add(key, low_priority)
@@ -85,7 +86,7 @@ class Queue(Generic[K]):
         TimeoutError) after `timeout`, and Stopped once `stop` is set.
         """
         with self._lock:
-            if self._next_due != math.inf:
+            if self._next_due < _NEVER:
                 self._release_due()
             if (self._ordinary or self._low) and (stop is None or not stop.is_set()):
                 return self._take()
@@ -114,9 +115,8 @@ class Queue(Generic[K]):
         Does nothing if the key is not held.
         """
         with self._lock:
-            if key not in self._held:
+            if self._held.pop(key, None) is None:
                 return
-            self._held.remove(key)
             if self._metrics is not None:
                 self._metrics.finished(key, self._now())
             if key in self._dirty:
@@ -191,8 +191,7 @@ class Queue(Generic[K]):
         else:
             key, _ = self._low.popitem(last=False)
             self._overtaken = 0
-        self._held.add(key)
-        self._hand_out(key, self._dirty.pop(key))
+        self._held[key] = self._dirty.pop(key)
         if self._metrics is not None:
             self._metrics.taken(key, self._now())
         return key
@@ -229,9 +228,6 @@ class Queue(Generic[K]):
             return [] if self._metrics is None else self._metrics.samples(self._now())
 
     # Subclasses override the rest. All are called with the lock held.
-
-    def _hand_out(self, key: K, low: bool) -> None:
-        pass
 
     def _sleep(self, deadline: float) -> None:
         self._clock.wait(self._available, deadline)

@@ -11,7 +11,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from kubeloop import Key, Kind, Object, Stop
+from kubeloop import Key, Kind, Object
 from kubeloop.informers.lister import Lister
 from kubeloop.informers.query import Query
 from kubeloop.informers.shared import SharedInformer
@@ -34,7 +34,7 @@ class CacheModel(RuleBasedStateMachine):
         self.shared.cache.set_running(True)
         self.shared.add_index("colour", lambda obj: obj.labels["colour"])
         self.shared._deliveries = (self,)
-        self.source = SimpleNamespace(part="", stop=Stop(), has_listed=True)
+        self.source = SimpleNamespace(part="", retired=False, has_listed=True)
         self.lister = Lister(self.shared.cache)
         self.history = [{}]  # the server's state at each version
         self.watched_up_to = 0
