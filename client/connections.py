@@ -174,7 +174,7 @@ class Reply:
         """As `read_some`, for a caller that takes any amount and uses no other way to read.
 
         The API server sends each watch event as one HTTP chunk. Reading that straight off the
-        socket costs a third less CPU per event than going through urllib3 and http.client.
+        socket spares every event some twenty calls through urllib3 and http.client.
         """
         file = self._exchange.file
         if file is None or not self._plain_chunks:

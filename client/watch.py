@@ -97,7 +97,7 @@ class Watch:
         if record.kind is self._kind and (
             record.name if change in _CHANGES else change == "BOOKMARK"
         ):
-            return WatchEvent(change, view(record))
+            return tuple.__new__(WatchEvent, (change, view(record)))  # skips a Python call
         if change == "ERROR":
             raise from_status(500, encode(view(record)))
         log.warning("skipped a %s event for %s in a watch of %s", change, record.kind, self._kind)

@@ -38,7 +38,7 @@ def remove_finalizer(client: Client, obj: Object, name: str) -> None:
 
 
 def _finalizers(obj: Object) -> list[str]:
-    return list((obj.get("metadata") or {}).get("finalizers") or ())
+    return list(obj.at("metadata", "finalizers", default=()))
 
 
 def _change(client: Client, obj: Object, wanted: Callable[[Object], list[str]]) -> Object:

@@ -5,7 +5,7 @@ A predicate gets `(old, new)`, with `old` None for an add and `new` None for a d
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from ..machinery.objects import Object
 from ..machinery.selectors import LabelSelector, Selector
@@ -39,14 +39,7 @@ def annotations_changed(old: Object | None, new: Object | None) -> bool:
 
 def field_changed(*path: str) -> Predicate:
     """The value at a path changed: `field_changed("status", "phase")`."""
-
-    def read(obj: Object) -> object:
-        value: Any = obj
-        for step in path:
-            value = value.get(step) if isinstance(value, Object | dict) else None
-        return value
-
-    return lambda old, new: _differs(old, new, read)
+    return lambda old, new: _differs(old, new, lambda obj: obj.at(*path))
 
 
 def has_labels(selector: Selector) -> Predicate:

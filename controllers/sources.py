@@ -15,7 +15,7 @@ from ..informers.errors import SYNC_TIMEOUT, await_sync
 from ..machinery.errors import Stopped
 from ..machinery.keys import Key, group_kind
 from ..machinery.objects import Object, record_of
-from ..machinery.owners import kind_of_owner, owner_references
+from ..machinery.owners import kind_of_owner
 from ..machinery.stop import Stop, current_stop
 from ..machinery.wait import Backoff
 from ..workqueue.queue import K
@@ -40,7 +40,7 @@ def owner_keys(by: Informer, *, any_owner: bool) -> Callable[[Object], Iterable[
             return []
         return [
             Key(child.namespace if namespaced else "", reference.get("name", ""))
-            for reference in owner_references(child)
+            for reference in child.at("metadata", "ownerReferences", default=())
             if kind_of_owner(reference) == wanted and (any_owner or reference.get("controller"))
         ]
 

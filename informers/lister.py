@@ -10,7 +10,7 @@
 import builtins
 
 from ..machinery.keys import Key, as_key
-from ..machinery.objects import Object, view
+from ..machinery.objects import Object, view, views
 from ..machinery.selectors import LabelSelector, Selector
 from .cache import Cache
 from .errors import InformerClosed
@@ -37,14 +37,14 @@ class Lister:
         self._require_fresh(namespace or None)
         records = self._store.records(namespace or None)
         if not label_selector:
-            return list(map(view, records))
+            return views(records)
         matches = LabelSelector.parse(label_selector).matches
-        return [view(record) for record in records if matches(record.labels)]
+        return views(record for record in records if matches(record.labels))
 
     def by_index(self, name: str, value: str) -> builtins.list[Object]:
         """Return the objects that the index `name` files under `value`. Raises KeyError."""
         self._require_fresh(value if name == "namespace" else None)
-        return list(map(view, self._store.by_index(name, value)))
+        return views(self._store.by_index(name, value))
 
     def keys(self) -> builtins.list[Key]:
         """Return the key of every object."""

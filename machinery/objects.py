@@ -5,7 +5,7 @@ is decoded when it is first used. So an Object is cheap, is its holder's to chan
 fields that this library has never heard of. Like a dict, it has no lock.
 """
 
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -104,6 +104,28 @@ class Object(MutableMapping[str, Any]):
         """Whether fields may be missing, as in a metadata-only or transformed cache."""
         return self._record.partial
 
+    def at(self, *path: str, default: Any = None) -> Any:
+        """Return a copy of the value at a path, or `default` if any step is missing or null.
+
+        It decodes only that value, so `pod.at("spec", "nodeName")` is several times cheaper than
+        indexing.
+        """
+        record, value = self._record, cast(Any, self._members)
+        if value is None and path and path[0] in record.fields:
+            value, path = Raw(record.values[record.fields.index(path[0])]), path[1:]
+        elif value is None:
+            value = self._json_members()
+        for step in path:
+            if type(value) is not Raw:
+                value = value.get(step) if isinstance(value, Mapping) else None
+                continue
+            try:
+                value = split(value).get(step)
+            except msgspec.ValidationError:  # not a JSON object
+                return default
+        value = decode(value) if type(value) is Raw else deep_copy(value)
+        return default if value is None else value
+
     def to_dict(self) -> dict[str, Any]:
         """Return an independent copy made of plain dicts and lists."""
         return cast(dict[str, Any], deep_copy(self))
@@ -183,6 +205,18 @@ def view(record: Record) -> Object:
     obj._members = None
     obj.final_state_unknown = obj.in_initial_list = False
     return obj
+
+
+def views(records: Iterable[Record]) -> list[Object]:
+    """`view` for each, without the cost of a call for each."""
+    found, new = [], Object.__new__
+    for record in records:
+        obj = new(Object)
+        obj._record = record
+        obj._members = None
+        obj.final_state_unknown = obj.in_initial_list = False
+        found.append(obj)
+    return found
 
 
 def record_of(obj: Object) -> Record:

@@ -79,6 +79,7 @@ def _cache(scenario: str, kind: str, count: int) -> dict[str, Metric]:
         f"{scenario}.event_cpu": Metric(f"{kind} watch event, to a handler: CPU"),
         f"{scenario}.list_cpu": Metric(f"List {objects} from the cache: CPU"),
         f"{scenario}.list_read_cpu": Metric(f"List {objects} and read each spec: CPU"),
+        f"{scenario}.list_at_cpu": Metric(f"List {objects} and read each spec with `at`: CPU"),
     }
 
 

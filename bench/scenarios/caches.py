@@ -62,6 +62,11 @@ def _life_of_a_cache(trial: Trial, population: Population) -> Figures:
         figures["collected_growth"] = process.resident - figures["base"]
         figures["list_cpu"] = _list(process, population, count, read=False)
         figures["list_read_cpu"] = _list(process, population, count, read=True)
+        if trial.subject == "kubeloop":
+            expect = {"count": count, "checksum": population.checksum(range(count))}
+            figures["list_at_cpu"], _ = cost_of_a_round(
+                process, "list-at", "list_at", seconds=0.3, expect=expect
+            )
         return figures
 
 

@@ -16,7 +16,18 @@ from kubeloop.client import AlreadyExists
 from kubeloop.workqueue import Queue
 
 from .arithmetic import burn
-from .protocol import GROUP, VERSION, Cache, Reply, Stopwatch, Tally, in_background, repeat, serve
+from .protocol import (
+    FIELD,
+    GROUP,
+    VERSION,
+    Cache,
+    Reply,
+    Stopwatch,
+    Tally,
+    in_background,
+    repeat,
+    serve,
+)
 
 POD, CONFIG_MAP = Kind("v1", "Pod"), Kind("v1", "ConfigMap")
 WIDGET = Kind(f"{GROUP}/{VERSION}", "Widget")
@@ -104,6 +115,15 @@ class Kubeloop(Cache):
 
     def _objects(self) -> Sized:
         return self._informer.lister.list()
+
+    def list_at(self, seconds: float) -> Reply:
+        """`list` with `read`, as the docs recommend for a scan."""
+
+        def one_round() -> tuple[int, int]:
+            objects = self._informer.lister.list()
+            return len(objects), sum(obj.at("spec", FIELD) for obj in objects)
+
+        return repeat(seconds, one_round)
 
     def index(self) -> Reply:
         self._informer.add_index("node", lambda pod: [pod["spec"]["nodeName"]])

@@ -110,6 +110,27 @@ def test_a_misfit_names_the_field_and_quotes_no_value():
     assert "hush" not in str(caught.value)
 
 
+@pytest.mark.parametrize("touched", [None, "kind", "spec"])
+def test_at_reads_a_path_whatever_has_been_decoded(touched):
+    obj = Object(
+        secret() | {"spec": {"a": {'odd "key"\\': 0, "é": [1]}, "null": None, "text": "x"}}
+    )
+    obj.get(touched) if touched else None
+    assert (obj.at("spec", "a", 'odd "key"\\'), obj.at("spec", "a", "é")) == (0, [1])
+    assert (obj.at("kind"), obj.at("data")) == ("Secret", {"k": "aHVzaA=="})
+    for path in (
+        ["gone"],
+        ["gone", "x"],
+        ["spec", "null"],
+        ["spec", "null", "x"],
+        ["spec", "text", "x"],
+    ):
+        assert obj.at(*path, default="absent") == "absent"
+    obj["spec"]["text"] = "edited"
+    obj.at("spec")["text"] = "only in the copy"
+    assert obj.at("spec", "text") == "edited"
+
+
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.text(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
