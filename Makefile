@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test chaos lint bench demo clean
+.PHONY: test chaos lint check-package bench demo tools clean
 
 test: $(VENV)/.dev
 	$(BIN)/pytest $(ARGS)
@@ -25,6 +25,13 @@ demo: $(VENV)/.base
 
 bench: .tools/bench/harness/.ready
 	@.tools/bench/harness/bin/python -m bench $(if $(filter-out 0,$(QUICK)),--quick) $(ARGS)
+
+# The programs that kapp-controller calls. It finds them on PATH: add .tools/bin.
+tools: $(addprefix .tools/bin/,vendir ytt kbld kapp helm cue sops age age-keygen)
+
+# Each Go program is pinned, with all that it imports, by a module of its own under tools/.
+.tools/bin/%: tools/%/go.mod
+	cd tools/$* && CGO_ENABLED=0 go build -o $(CURDIR)/$@ tool
 
 clean:
 	rm -rf $(VENV) .link build dist *.egg-info

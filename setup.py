@@ -7,9 +7,11 @@ SHIPPED = [
     "client",
     "cmd",
     "controllers",
+    "delivery",
     "informers",
     "machinery",
     "manager",
+    "policy",
     "testing",
     "workqueue",
 ]
