@@ -6,6 +6,7 @@ from .errors import KubeloopError, Stopped, WaitTimeout
 from .keys import Key, Kind
 from .objects import Object
 from .protocols import Recorder, Runnable
+from .quantities import Quantity
 from .selectors import LabelSelector, SelectorError
 from .stop import Stop
 from .wait import Backoff, poll, until
@@ -18,6 +19,7 @@ __all__ = [
     "KubeloopError",
     "LabelSelector",
     "Object",
+    "Quantity",
     "Recorder",
     "Runnable",
     "SelectorError",
