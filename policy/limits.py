@@ -1,0 +1,52 @@
+"""What one tenant's policy or object may cost. Past any of these comes a LimitExceeded.
+
+Each is far above real use. For scale: etcd stores no object over 1.5 MiB, and the controller's
+pod has 128 MiB. Sizes count characters; times are seconds.
+"""
+
+_MIB = 2**20
+
+# Maps and lists inside each other. The deepest CRDs reach about 50, and Python's stack must hold
+# a few frames for each level.
+MAX_DOCUMENT_DEPTH = 128
+# What YAML aliases may add to a file. Ten lines of aliases can stand for a billion values.
+MAX_ALIAS_SIZE = 4 * _MIB
+
+# Variables inside variables. Policies use two or three.
+MAX_VARIABLE_NESTING = 16
+# Times that substituted text is scanned again. A variable that yields itself would never end.
+MAX_RESCANS = 16
+# One string, after substitution or from a function: twice what the API server takes in a request.
+MAX_STRING_SIZE = 6 * _MIB
+
+# foreach inside foreach. Policies use two or three, and the work multiplies with each.
+MAX_FOREACH_DEPTH = 8
+# Objects or patches from all the foreach entries of one rule, for one trigger.
+MAX_FOREACH_OUTPUT = 10_000
+
+# An expression's text, which may hold the result of a nested variable.
+MAX_EXPRESSION_LENGTH = 256 * 1024
+# Levels of an expression's syntax tree. Each `||` or `|` of a chain adds one.
+MAX_EXPRESSION_DEPTH = 128
+# All that the functions and multi-selects of one evaluation build: `[@, @]` doubles at each use.
+MAX_EXPRESSION_OUTPUT = 32 * _MIB
+# Processor time of one evaluation, so a busy machine does not count against it.
+MAX_EXPRESSION_SECONDS = 5.0
+
+# A regular expression's text, which is compiled in Python.
+MAX_REGEX_LENGTH = 8 * 1024
+# Its size with every counted repeat written out, as the matcher stores it.
+MAX_REGEX_SIZE = 20_000
+# Its groups inside each other.
+MAX_REGEX_DEPTH = 32
+# One match, or one replacement of all matches. The matcher backtracks, unlike RE2.
+MAX_REGEX_SECONDS = 1.0
+
+# A glob's stretch with `?` between two stars, times the text: it may be tried at every place.
+MAX_GLOB_STEPS = 50_000_000
+# Pairs that one set operator compares as globs. Items without wildcards do not count.
+MAX_GLOB_PAIRS = 1_000_000
+
+# Elements tried against templates, plus the size of their copies, in one strategic merge patch;
+# or what `copy` operations and padding add in one JSON patch.
+MAX_PATCH_GROWTH = 8 * _MIB
