@@ -1,0 +1,128 @@
+"""The settings in `kapp-controller-config`: the Secret of that name, else the ConfigMap.
+
+The two are never merged. A reload swaps every value at once, or on a bad value none.
+"""
+
+import base64
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from ...client import Client, NotFound
+from ...informers import InformerFactory
+from ...machinery import Key, KubeloopError, parse_duration
+from .. import Controller, Request, TerminalError
+from .kinds import CONFIG_MAP, SECRET
+from .references import names_and_versions
+
+NAME = "kapp-controller-config"
+SHORTEST_SYNC_PERIOD = 30.0
+
+_DEPLOY_OPTIONS = ("--app-changes-max-to-keep=5", "--apply-timeout=5m")
+_INSTALL_SYNC_PERIOD = 600.0
+
+
+class BadConfig(KubeloopError):
+    """A value cannot be read. The message names its key."""
+
+
+@dataclass(frozen=True)
+class Config:
+    ca_certs: str = field(default="", repr=False)
+    http_proxy: str = field(default="", repr=False)  # a proxy's URL may hold a password
+    https_proxy: str = field(default="", repr=False)
+    no_proxy: str = ""
+    skip_tls_verify: tuple[str, ...] = ()
+    deploy_options: tuple[str, ...] = _DEPLOY_OPTIONS
+    app_default_sync_period: float = SHORTEST_SYNC_PERIOD
+    app_minimum_sync_period: float = SHORTEST_SYNC_PERIOD
+    package_install_default_sync_period: float = _INSTALL_SYNC_PERIOD
+
+    @classmethod
+    def parse(cls, data: Mapping[str, str]) -> "Config":
+        hosts = (host.strip() for host in data.get("dangerousSkipTLSVerify", "").split(","))
+        return cls(
+            ca_certs=data.get("caCerts", ""),
+            http_proxy=data.get("httpProxy", ""),
+            https_proxy=data.get("httpsProxy", ""),
+            no_proxy=data.get("noProxy", ""),
+            skip_tls_verify=tuple(filter(None, hosts)),
+            deploy_options=_DEPLOY_OPTIONS + _strings(data, "kappDeployRawOptions"),
+            app_default_sync_period=_period(data, "appDefaultSyncPeriod"),
+            app_minimum_sync_period=_period(data, "appMinimumSyncPeriod"),
+            package_install_default_sync_period=_period(
+                data, "packageInstallDefaultSyncPeriod", _INSTALL_SYNC_PERIOD
+            ),
+        )
+
+
+class ConfigController(Controller[Key]):
+    """Keeps `current` up to date, and calls `apply` with each config that it has read.
+
+    Call `load` once before anything is fetched, so that no fetch lacks its proxy or its CA.
+    """
+
+    needs_lease = False  # a standby has a sidecar too, and must be ready to lead
+
+    def __init__(
+        self,
+        client: Client,
+        informers: InformerFactory,
+        namespace: str,
+        apply: Callable[[Config], None],
+    ) -> None:
+        super().__init__("config")
+        self._client, self._key, self._apply = client, Key(namespace, NAME), apply
+        self.current = Config()
+        """Replaced whole, so read it once for values that belong together."""
+        selector = {"metadata.name": NAME}
+        for kind in (SECRET, CONFIG_MAP):
+            self.watch(
+                names_and_versions(informers, kind, namespace=namespace, field_selector=selector)
+            )
+
+    def load(self) -> None:
+        """Read the config from the server and apply it. Raises BadConfig."""
+        try:
+            self.current = Config.parse(self._read())
+        except BadConfig as error:
+            raise BadConfig(f"{self._key}: {error}") from None
+        self._apply(self.current)
+
+    def reconcile(self, request: Request[Key]) -> None:
+        try:
+            self.load()
+        except BadConfig as error:
+            raise TerminalError(f"{error}. The previous config stays in force.") from None
+
+    def _read(self) -> Mapping[str, str]:
+        for kind in (SECRET, CONFIG_MAP):
+            try:
+                data: dict[str, str] = self._client.get(kind, self._key).at("data", default={})
+            except NotFound:
+                continue
+            if kind == CONFIG_MAP:
+                return data
+            return {k: base64.b64decode(v or "").decode(errors="replace") for k, v in data.items()}
+        return {}
+
+
+def _period(data: Mapping[str, str], key: str, default: float = SHORTEST_SYNC_PERIOD) -> float:
+    text = data.get(key, "").strip()
+    try:
+        return max(parse_duration(text), SHORTEST_SYNC_PERIOD) if text else default
+    except ValueError:
+        raise BadConfig(f"{key} is not a duration such as 45s or 1h30m") from None
+
+
+def _strings(data: Mapping[str, str], key: str) -> tuple[str, ...]:
+    problem = BadConfig(f'{key} is not a JSON array of strings, such as ["--diff-changes=true"]')
+    try:
+        values = json.loads(data.get(key, "").strip() or "null")
+    except ValueError:
+        raise problem from None
+    if values is None:
+        return ()
+    if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
+        raise problem
+    return tuple(values)
