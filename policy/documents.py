@@ -7,7 +7,6 @@ aliases are refused before they cost anything.
 
 import base64
 import codecs
-import copy
 import json
 import math
 import re
@@ -93,6 +92,13 @@ def size_of(value: Any, limit: int) -> int:
             size += _VALUE_SIZE * len(item) + sum(map(len, item))
             pending += item.values()
     return size
+
+
+def clone(value: Any) -> Any:
+    """A deep copy in which no part occurs twice, so that each can be changed by itself."""
+    if isinstance(value, dict):
+        return {key: clone(item) for key, item in value.items()}
+    return [clone(item) for item in value] if isinstance(value, list) else value
 
 
 def check_depth(value: Any, above: int = 0) -> None:
@@ -242,7 +248,7 @@ class _Builder:
         if self._room < 0:
             raise LimitExceeded(f"aliases expand to more than {MAX_ALIAS_SIZE} bytes")
         check_depth(value, depth)
-        return copy.deepcopy(value)
+        return clone(value)
 
     def _mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}

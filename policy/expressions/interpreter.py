@@ -3,14 +3,13 @@
 A key that its map lacks is an error, which every construct but a plain path turns into null.
 """
 
-import copy
 import math
 import time
 from typing import Any
 
 from jmespath.visitor import TreeInterpreter
 
-from ..documents import size_of, tidy_number
+from ..documents import clone, size_of, tidy_number
 from ..errors import LimitExceeded, PolicyError, UnknownKey
 from ..limits import MAX_EXPRESSION_OUTPUT, MAX_EXPRESSION_SECONDS
 from . import functions
@@ -90,7 +89,7 @@ class _Interpreter(TreeInterpreter):
     def visit_literal(self, node: Any, value: Any) -> Any:
         literal = node["value"]
         if isinstance(literal, dict | list):
-            return copy.deepcopy(self._built(literal))  # the tree is shared
+            return clone(self._built(literal))  # the tree is shared
         return tidy_number(literal)
 
     def visit_multi_select_dict(self, node: Any, value: Any) -> Any:

@@ -41,7 +41,7 @@ def check(expression: str) -> None:
 
 
 def root_names(expression: str) -> frozenset[str]:
-    """The keys that the expression reads by name from the top of its data."""
+    """The keys that it reads from the top of its data, and `@` if it can see that as a whole."""
     return frozenset(_roots(compile_expression(expression).tree))
 
 
@@ -122,10 +122,13 @@ def _functions(node: Node, depth: int, caller: str) -> Iterator[str]:
 
 
 def _roots(node: Node) -> Iterator[str]:
-    if node["type"] == "field":
+    if node["type"] in ("current", "identity"):
+        yield "@"
+    elif node["type"] == "field":
         yield node["value"]
     elif node["type"] != "expref":
-        for child in _children(node):
+        children = _children(node)
+        if node["type"] in ("subexpression", "pipe") and children[0]["type"] == "current":
+            children = children[1:]
+        for child in children[:1] if node["type"] in _CHAINS else children:
             yield from _roots(child)
-            if node["type"] in _CHAINS and child["type"] != "current":
-                break

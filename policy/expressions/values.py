@@ -12,11 +12,19 @@ from ..errors import LimitExceeded, PolicyError
 from ..limits import MAX_STRING_SIZE
 
 SECOND = 10**9
+# For each sign of comparison, the results of `order` that satisfy it.
+ORDERINGS = {
+    **dict.fromkeys(("", "=", "=="), (0,)),
+    **dict.fromkeys(("!", "!="), (-1, 1)),
+    ">": (1,),
+    ">=": (0, 1),
+    "<": (-1,),
+    "<=": (-1, 0),
+}
 
 _NUMBER = re.compile(r"[-+]?(?:\.[0-9]++|[0-9]++(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]++)?")
-# Longer digits or exponents mean nothing to Kubernetes, and would make exact arithmetic slow.
-_LONGEST_AMOUNT = 100
-_HUGE_EXPONENT = re.compile(r"[eE][-+]?0*[1-9][0-9]{3}")
+# No real duration is longer, and exact arithmetic on a long text is slow.
+_LONGEST_DURATION = 100
 _TYPES = ((bool, "boolean"), (str, "string"), (list, "array"), (dict, "object"))
 
 
@@ -66,7 +74,7 @@ def as_number(value: Any) -> float | None:
 
 
 def as_quantity(value: Any) -> Quantity | None:
-    if not isinstance(value, str) or len(value) > _LONGEST_AMOUNT or _HUGE_EXPONENT.search(value):
+    if not isinstance(value, str):
         return None
     try:
         return Quantity.parse(value)
@@ -76,7 +84,7 @@ def as_quantity(value: Any) -> Quantity | None:
 
 def as_duration(value: Any) -> int | None:
     """The nanoseconds in a Go duration."""
-    if not isinstance(value, str) or len(value) > _LONGEST_AMOUNT:
+    if not isinstance(value, str) or len(value) > _LONGEST_DURATION:
         return None
     try:
         return round(Fraction(repr(parse_duration(value))) * SECOND)

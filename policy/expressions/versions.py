@@ -6,25 +6,13 @@ from typing import Any, NamedTuple
 
 from ..errors import PolicyError
 from .signatures import STRING, Function
-from .values import order
+from .values import ORDERINGS, order
 
 _NUMERIC = r"0|[1-9][0-9]{0,19}"
 _WORDS = r"[0-9A-Za-z-]++(?:\.[0-9A-Za-z-]++)*+"
 _VERSION = re.compile(rf"({_NUMERIC})\.({_NUMERIC})\.({_NUMERIC})(?:-({_WORDS}))?(?:\+{_WORDS})?")
 _WILDCARD = re.compile(rf"({_NUMERIC})(?:\.({_NUMERIC})|\.x)?\.x")
 _TERM = re.compile(r" *+([<>!=]*+) *+([^ ]++)")
-# For each operator, where the version may lie: below, at or above the operand.
-_ALLOWED = {
-    "": (0,),
-    "=": (0,),
-    "==": (0,),
-    "!": (-1, 1),
-    "!=": (-1, 1),
-    ">": (1,),
-    ">=": (0, 1),
-    "<": (-1,),
-    "<=": (-1, 0),
-}
 _BAD_RANGE = "the range is malformed: write terms such as '>=1.2.0 <2.0.0 || 3.x'"
 
 
@@ -66,9 +54,9 @@ def _terms(version: Version, alternative: str) -> Iterator[bool]:
     position = 0
     while position < len(alternative):
         term = _TERM.match(alternative, position)
-        if not term or term[1] not in _ALLOWED:
+        if not term or term[1] not in ORDERINGS:
             raise PolicyError(_BAD_RANGE)
-        yield _place(version, term[2]) in _ALLOWED[term[1]]
+        yield _place(version, term[2]) in ORDERINGS[term[1]]
         position = term.end()
 
 
