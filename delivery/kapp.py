@@ -1,0 +1,197 @@
+"""The deploy, inspect and delete stages: kapp, run beside the controller and not in the sidecar.
+
+kapp gets the App's credentials and none of the controller's. Setting the Stop kills it, and the
+call returns only once it is gone.
+"""
+
+import contextlib
+import dataclasses
+import math
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import msgspec
+
+from ..machinery import Object, Stop
+from . import kapp_options, programs, specs
+from .access import ClusterAccess
+from .network import PROXY_VARIABLES
+from .programs import Command, Outcome
+from .redaction import Redactor
+from .results import DeliveryError, Result, during, status_text
+from .specs import not_a_flag
+from .template import TemplateResult
+from .workdirs import WorkDirs
+
+OnOutput: TypeAlias = Callable[[str], object]
+"""Gets all of kapp's output so far, on the caller's thread, at most every two seconds."""
+
+_DEFAULT_OPTIONS = ("--app-changes-max-to-keep=5", "--apply-timeout=5m")
+_NO_POD_METRICS = '--filter={"not":{"resource":{"kinds":["PodMetrics"]}}}'
+
+
+@dataclass(frozen=True)
+class AssociatedResources:
+    label: str
+    namespaces: tuple[str, ...]  # with "(cluster)" for cluster scope
+    group_kinds: tuple[tuple[str, str], ...]
+
+    def to_status(self) -> dict[str, Any]:
+        """For `status.deploy.kapp.associatedResources`."""
+        status: dict[str, Any] = {"label": self.label, "namespaces": list(self.namespaces)}
+        if self.group_kinds:
+            status["groupKinds"] = [{"group": g, "kind": k} for g, k in self.group_kinds]
+        return status
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeployResult(Result):
+    """`resources` may be set on failure too. While it is None, keep the earlier value."""
+
+    resources: AssociatedResources | None = None
+
+
+class Kapp:
+    def __init__(self, access: ClusterAccess, dirs: WorkDirs) -> None:
+        self._access, self._dirs = access, dirs
+
+    def deploy(
+        self,
+        app: Object,
+        rendered: TemplateResult,
+        stop: Stop,
+        *,
+        config_options: Sequence[str] = (),
+        on_output: OnOutput | None = None,
+    ) -> DeployResult:
+        """Apply the manifests and prune what has left them.
+
+        `config_options` is the config's `kappDeployRawOptions`. They follow the two built-in
+        defaults, which this adds, and precede the App's own.
+        """
+        if not rendered.ok:
+            raise ValueError("a failed template has no manifests: deploying it would prune them all")
+        try:
+            spec = _spec(app)
+            args = ["deploy", f"--prev-app={app.name}-ctrl", "--file=-"]
+            if spec.into_ns:
+                args.append(f"--into-ns={not_a_flag(spec.into_ns, 'kapp.intoNs')}")
+            args += [f"--map-ns={not_a_flag(pair, 'kapp.mapNs')}" for pair in spec.map_ns]
+            options = (*_DEFAULT_OPTIONS, *config_options, *spec.raw_options)
+            args += kapp_options.checked(options, kapp_options.DEPLOY)
+            redact = Redactor(rendered.decrypted)
+
+            def tidy(text: str) -> str:
+                return _trim(redact(text))
+
+            with self._dirs.new() as scratch:
+                record = scratch / "record.json"
+                args.append(f"--app-metadata-file-output={record}")
+                outcome = self._run(app, args, stop, _live(on_output, tidy), rendered.output)
+                result = DeployResult.of(outcome, "Deploying", tidy=tidy)
+                return dataclasses.replace(result, resources=_resources(record))
+        except (DeliveryError, OSError) as error:
+            return DeployResult.failure(error)
+
+    def delete(self, app: Object, stop: Stop, *, on_output: OnOutput | None = None) -> Result:
+        """Delete all that the App deployed, and its record. With no record it succeeds."""
+        try:
+            options = (_spec(app).delete or specs.RawOptions()).raw_options
+            args = ["delete", f"--prev-app={app.name}-ctrl"]
+            args += kapp_options.checked(options, kapp_options.DELETE)
+            outcome = self._run(app, args, stop, _live(on_output, _trim))
+        except DeliveryError as error:
+            return Result.failure(error)
+        return Result.of(outcome, "Deleting", tidy=_trim)
+
+    def inspect(self, app: Object, stop: Stop) -> Result | None:
+        """List what the App has deployed, or return None if its spec does not ask for that."""
+        try:
+            wanted = _spec(app).inspect
+            if wanted is None:
+                return None
+            args = ["inspect", _NO_POD_METRICS, "--tty"]
+            args += kapp_options.checked(wanted.raw_options, kapp_options.INSPECT)
+            outcome = self._run(app, args, stop)
+        except DeliveryError as error:
+            return Result.failure(error)
+        return Result.of(outcome, "Inspecting", tidy=_trim)
+
+    def _run(
+        self,
+        app: Object,
+        args: list[str],
+        stop: Stop,
+        on_output: Callable[[bytes], object] | None = None,
+        stdin: bytes = b"",
+    ) -> Outcome:
+        with during("Preparing kapp"):
+            target = self._access.target(app)
+            args = [
+                *args,
+                f"--app={app.name}.app",
+                f"--app-namespace={not_a_flag(target.record_namespace, 'cluster.namespace')}",
+                f"--namespace={not_a_flag(target.default_namespace, 'defaultNamespace')}",
+                f"--kubeconfig={os.devnull}",
+                "--yes",
+            ]
+        env = {"KAPP_KUBECONFIG_YAML": target.kubeconfig.decode()}
+        # kapp has timeouts of its own, which an App may raise.
+        command = Command("kapp", args, stdin, env, timeout=math.inf)
+        environment = programs.scrubbed_environment(*PROXY_VARIABLES)
+        return programs.run(command, environment, stop, on_output=on_output)
+
+
+def _spec(app: Object) -> specs.KappDeploy:
+    given = (app.get("spec") or {}).get("deploy") or []
+    entries = specs.parse(given, list[specs.DeployEntry], "deploy")
+    if len(entries) != 1:
+        raise DeliveryError("Expected exactly one deploy option")
+    if entries[0].kapp is None:
+        raise DeliveryError("Unsupported way to deploy")
+    return entries[0].kapp
+
+
+def _live(
+    on_output: OnOutput | None, tidy: Callable[[str], str]
+) -> Callable[[bytes], object] | None:
+    if on_output is None:
+        return None
+    # Whole lines only, as half of a secret would not be recognised.
+    return lambda output: on_output(status_text(output.rpartition(b"\n")[0], tidy))
+
+
+def _trim(text: str) -> str:
+    """Drop the space before each line break, which would keep YAML from showing it as a block."""
+    return "\n".join(filter(None, map(str.rstrip, text.strip().split("\n"))))
+
+
+class _Change(msgspec.Struct):
+    namespaces: list[str] = []
+
+
+class _GroupKind(msgspec.Struct, rename="pascal"):
+    group: str = ""
+    kind: str = ""
+
+
+class _Record(msgspec.Struct, rename="camel"):
+    label_key: str
+    label_value: str
+    last_change: _Change
+    used: list[_GroupKind] = msgspec.field(default_factory=list, name="usedGKs")
+
+
+def _resources(file: Path) -> AssociatedResources | None:
+    with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):  # kapp did not get that far
+        record = msgspec.json.decode(file.read_bytes(), type=_Record)
+        if record.last_change.namespaces:
+            return AssociatedResources(
+                f"{record.label_key}={record.label_value}",
+                tuple(record.last_change.namespaces),
+                tuple((used.group, used.kind) for used in record.used),
+            )
+    return None

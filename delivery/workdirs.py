@@ -1,0 +1,141 @@
+"""Work directories, and paths that stay inside them.
+
+Each `WorkDirs` has one private root, which it holds a lock on. The kernel frees that lock when the
+process dies, and so the next one to start can tell which roots to sweep away.
+"""
+
+import contextlib
+import fcntl
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from .results import DeliveryError
+
+log = logging.getLogger("kubeloop.delivery")
+
+_PREFIX = "kubeloop-work-"
+
+
+class WorkDirs:
+    """Hands out directories under `parent`, which the sidecar must see at the same path.
+
+    Without a `parent` it uses the system's temporary directory. Raises DeliveryError.
+    """
+
+    def __init__(self, parent: str | os.PathLike[str] | None = None) -> None:
+        folder = Path(parent or tempfile.gettempdir()).resolve()
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            _sweep(folder)
+            self.root, lock = _claim(folder)
+        except OSError as error:
+            raise DeliveryError(
+                f"Cannot make work directories in {folder}: {error.strerror}. "
+                "Set KAPPCTRL_MEM_TMP_DIR to a writable directory."
+            ) from error
+        self._cleanup = contextlib.ExitStack()
+        self._cleanup.callback(os.close, lock)
+        self._cleanup.callback(remove_tree, self.root)
+
+    @contextlib.contextmanager
+    def new(self) -> Iterator[Path]:
+        """An empty directory, which is removed when the block ends."""
+        directory = Path(tempfile.mkdtemp(prefix="", dir=self.root))
+        try:
+            yield directory
+        finally:
+            remove_tree(directory)
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _claim(parent: Path) -> tuple[Path, int]:
+    while True:  # another process's sweep can take a root in the moment before it is locked
+        root = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+        with contextlib.suppress(FileNotFoundError, BlockingIOError):
+            lock = _lock(root)
+            if root.exists():
+                return root, lock
+            os.close(lock)
+
+
+def _sweep(parent: Path) -> None:
+    for root in parent.glob(f"{_PREFIX}*"):
+        with contextlib.suppress(OSError):  # in use, or just removed
+            if root.lstat().st_uid == os.getuid():
+                lock = _lock(root)
+                remove_tree(root)
+                os.close(lock)
+
+
+def _lock(directory: Path) -> int:
+    descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def remove_tree(directory: Path) -> None:
+    """Remove it if it exists, even where an archive made parts of it read-only."""
+    try:
+        shutil.rmtree(directory, ignore_errors=True)
+        if os.path.lexists(directory):
+            for parent, names, _ in os.walk(directory):
+                for path in (Path(parent, name) for name in names):
+                    if not path.is_symlink():
+                        path.chmod(0o700)
+            shutil.rmtree(directory)
+    except (OSError, RecursionError) as error:
+        log.warning("cannot remove the work directory %s: %s", directory, error)
+
+
+def inside(base: Path, path: str) -> Path:
+    """Join `path` to `base`, even if it begins with a slash. It may not leave, by any link."""
+    joined = os.path.normpath(f"{base}/{path}")
+    if (
+        "\0" in path
+        or not Path(joined).is_relative_to(base)
+        or not Path(os.path.realpath(joined)).is_relative_to(os.path.realpath(base))
+    ):
+        raise DeliveryError(f"Invalid path: {path}")
+    return Path(joined)
+
+
+def write_file(base: Path, path: str, content: bytes) -> Path:
+    """Write a file at `path` inside `base`, in place of any that is there."""
+    file = inside(base, path)
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.unlink(missing_ok=True)
+        file.write_bytes(content)
+    except OSError as error:
+        raise DeliveryError(f"Writing file '{path}': {error.strerror}") from error
+    return file
+
+
+def check_links(base: Path) -> None:
+    """Refuse a tree with a symbolic link that dangles or leads out of it."""
+    for parent, directories, files in os.walk(base):
+        for name in (*directories, *files):
+            if os.path.islink(link := os.path.join(parent, name)):
+                target = Path(os.path.realpath(link))
+                if not target.is_relative_to(base) or not os.path.exists(link):
+                    raise DeliveryError(
+                        f"Invalid symlink: {os.path.relpath(link, base)} does not lead to "
+                        "a file of the same source"
+                    )
