@@ -27,11 +27,28 @@ bench: .tools/bench/harness/.ready
 	@.tools/bench/harness/bin/python -m bench $(if $(filter-out 0,$(QUICK)),--quick) $(ARGS)
 
 # The programs that kapp-controller calls. It finds them on PATH: add .tools/bin.
-tools: $(addprefix .tools/bin/,vendir ytt kbld kapp helm cue sops age age-keygen)
+CONDA_TOOLS := $(addprefix .tools/bin/,helm cue sops age age-keygen)
+CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
+tools: $(addprefix .tools/bin/,vendir ytt kbld kapp) $(CONDA_TOOLS)
 
 # Each Go program is pinned, with all that it imports, by a module of its own under tools/.
+# Carvel's are told their version, without which a template's minimum-version check fails.
+.tools/bin/%: VERSION = $(shell sed -n 's|^require carvel.dev/$* v||p' $<)
+.tools/bin/%: STAMP = $(foreach in,pkg pkg/$*,-X carvel.dev/$*/$(in)/version.Version=$(VERSION))
 .tools/bin/%: tools/%/go.mod
-	cd tools/$* && CGO_ENABLED=0 go build -o $(CURDIR)/$@ tool
+	@command -v go >/dev/null || { echo "Building $* needs Go 1.25 or later on PATH." >&2; exit 1; }
+	cd tools/$* && CGO_ENABLED=0 go build $(if $(VERSION),-ldflags '$(STAMP)') -o $(CURDIR)/$@ tool
+
+$(CONDA_TOOLS): .tools/bin/%: | .tools/conda/.ready
+	@mkdir -p $(@D)
+	ln -sf ../conda/bin/$* $@
+
+.tools/conda/.ready: tools/conda.txt
+	@test -n "$(CONDA)" || { echo "helm, cue, sops and age come from conda-forge." \
+		"Install micromamba, mamba or conda, or name one: make tools CONDA=/path/to/it" >&2; exit 1; }
+	rm -rf $(@D)
+	$(CONDA) create --yes --quiet --prefix $(CURDIR)/$(@D) --override-channels --channel conda-forge --file $<
+	@touch $@
 
 clean:
 	rm -rf $(VENV) .link build dist *.egg-info
