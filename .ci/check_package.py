@@ -56,7 +56,7 @@ def check_contents(wheel: Path, source: Path) -> None:
 
 def check_programs(environment: Path) -> None:
     scripts = environment / "bin"
-    [crd] = environment.glob("lib/*/site-packages/kubeloop/*/kyverno/generaterequests.yaml")
+    [crd] = environment.glob("lib/*/site-packages/kubeloop/*/kyverno/crds/generaterequests.yaml")
     with ControlPlane() as plane, plane.client() as client:
         plane.install_crds(crd, POLICY_CRD)
         flag = f"--kubeconfig={plane.kubeconfig}"

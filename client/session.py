@@ -44,6 +44,8 @@ class ClientOptions(TypedDict, total=False):
     user_agent: str
     on_warning: Callable[[str], None] | None
     """Gets each warning from the server. By default each distinct one is logged once."""
+    on_call: Callable[[str, str, Kind | None], None] | None
+    """Gets each call's method, path with query, and kind if it has one, before it is sent."""
     registry: CollectorRegistry
     tracer: "Tracer | None"
 
@@ -195,6 +197,8 @@ class Session:
         return derive(self._stop, ambient)
 
     def _call(self, call: Call, kind: Kind | None = None) -> tuple[Reply, bytes]:
+        if (on_call := self._options.get("on_call")) is not None:
+            on_call(call.method, call.target, kind)
         reply, body = self._transport.send(call)
         if 200 <= reply.status < 300:
             return reply, body

@@ -56,7 +56,7 @@ class Agenda(RateLimitingQueue[K]):
             self.add(key, low_priority=cause.type in _BACKGROUND)
 
     def trigger_after(self, key: K, cause: Cause, delay: float, *, replace: bool = False) -> None:
-        self._set(key, cause, delay, low=False, replace=replace)
+        self._set(key, cause, delay, low=cause.type in _BACKGROUND, replace=replace)
 
     def cancel(self, key: K) -> bool:
         with self._lock:

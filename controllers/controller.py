@@ -26,7 +26,7 @@ from .predicates import Predicate
 from .request import Cause, Request, Requeue
 from .sources import Source, own_key, owner_keys
 
-_ENQUEUE = Cause("enqueue")
+_ENQUEUE, _RESYNC = Cause("enqueue"), Cause("resync")
 
 
 class Controller(Generic[K]):
@@ -121,15 +121,17 @@ class Controller(Generic[K]):
         keys = owner_keys(by, any_owner=any_owner)
         return self.__engine.add_source((informer, by), keys, when, None)
 
-    def enqueue(self, key: K, *, after: float = 0.0) -> None:
+    def enqueue(self, key: K, *, after: float = 0.0, low_priority: bool = False) -> None:
         """Reconcile `key`, now or `after` a delay. Of two timers for a key, the earlier wins.
 
         Any thread may call it, at any time; the key waits until the controller runs.
+        `low_priority` is for a sweep of your own: real changes overtake it, as they do a resync.
         """
+        cause = _RESYNC if low_priority else _ENQUEUE
         if after:
-            self.__engine.agenda.trigger_after(key, _ENQUEUE, after)
+            self.__engine.agenda.trigger_after(key, cause, after)
         else:
-            self.__engine.agenda.trigger(key, _ENQUEUE)
+            self.__engine.agenda.trigger(key, cause)
 
     def postpone(self, key: K, *, after: float) -> None:
         """Reconcile `key` after a delay, in place of any timer that it has."""

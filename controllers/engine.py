@@ -116,6 +116,7 @@ class Engine(Generic[K]):
             "state": self._state,
             "workers": self._limits.workers,
             "results": self._metrics.results(),
+            **self._metrics.failures(),
             **self.agenda.status(),
         }
 

@@ -16,6 +16,7 @@ _BUCKETS = (
     *(n / 2 for n in range(5, 11)),
     *(6, 7, 8, 9, 10, 15, 20, 25, 30, 40, 50, 60),
 )
+_MOST_ATTEMPTS_TOLD_APART = 20
 _PREFIX = "controller_runtime_"
 _TOTAL = Family(f"{_PREFIX}reconcile", "counter", "Reconciles, by result.")
 _TIME = Family(f"{_PREFIX}reconcile_time_seconds", "histogram", "How long reconciles take.")
@@ -33,6 +34,8 @@ class ControllerMetrics:
         self._lock = threading.Lock()  # guards all below
         self._results = Counter[str]()
         self._counts = Counter[Family]()
+        self._retries = Counter[str]()
+        self._given_up = 0
         self._time = Histogram(_BUCKETS)
 
     def finished(self, result: Result, seconds: float) -> None:
@@ -43,6 +46,18 @@ class ControllerMetrics:
     def count(self, family: Family) -> None:
         with self._lock:
             self._counts[family] += 1
+
+    def failed(self, attempt: int, *, retry: bool) -> None:
+        with self._lock:
+            if retry:
+                self._retries[str(min(attempt, _MOST_ATTEMPTS_TOLD_APART))] += 1
+            else:
+                self._given_up += 1
+
+    def failures(self) -> dict[str, object]:
+        """Retries by the number of the attempt that failed, and how often it gave up."""
+        with self._lock:
+            return {"retries": dict(self._retries), "given_up": self._given_up}
 
     def results(self) -> dict[str, int]:
         with self._lock:

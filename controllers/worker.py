@@ -83,6 +83,7 @@ class Reconciler(Generic[K]):
         unforeseen = not terminal and not isinstance(error, KubeloopError)
         retry = not terminal and (self._max_retries is None or job.attempt <= self._max_retries)
         self._count(job, "error")
+        self._metrics.failed(job.attempt, retry=retry)
         if terminal or unforeseen:
             self._metrics.count(TERMINAL if terminal else PANICS)
         report(job.key, error)

@@ -82,6 +82,11 @@ class Stop:
         self._flags: tuple[_Flag, ...] = (_Flag(),)  # its own, then its ancestors'
         self._scope = _NO_SCOPE
 
+    @staticmethod
+    def current() -> "Stop":
+        """The Stop of the running reconcile or runnable; elsewhere, one that nobody else has."""
+        return current_stop.get() or Stop()
+
     def set(self) -> None:
         """Stop this and everything beneath it."""
         flag = self._flags[0]

@@ -3,7 +3,15 @@
 from .election import LeaderElection
 from .logs import configure_logging
 from .manager import Manager
+from .recorder import EventOptions
 from .signals import stop_on_signals
 from .tracing import otlp_tracer
 
-__all__ = ["LeaderElection", "Manager", "configure_logging", "otlp_tracer", "stop_on_signals"]
+__all__ = [
+    "EventOptions",
+    "LeaderElection",
+    "Manager",
+    "configure_logging",
+    "otlp_tracer",
+    "stop_on_signals",
+]

@@ -69,7 +69,8 @@ class Series:
 class Folder:
     """Its owner's lock guards it."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, ration: bool = True) -> None:
+        self._ration = ration
         self._series: TTLCache[tuple[Topic, str | None], Series] = TTLCache(_REMEMBERED, ttl=360)
         self._notes: TTLCache[Topic, set[str]] = TTLCache(_REMEMBERED, ttl=600)
         self._budgets: LRUCache[tuple[str, str, Reference], TokenBucket] = LRUCache(_REMEMBERED)
@@ -86,14 +87,17 @@ class Folder:
             notes.add(note)
         series = self._series.get(key)
         if series is None:
-            budget = (topic.reporter, topic.type, topic.regarding)
-            if budget not in self._budgets:
-                self._budgets[budget] = TokenBucket(1 / 300, 25)
-            if not self._budgets[budget].take():
+            if self._ration and not self._budget(topic).take():
                 return None
             series = Series(topic.type, self._event(topic, note, resource_version))
         self._series[key] = series  # which restarts its six minutes
         return series
+
+    def _budget(self, topic: Topic) -> TokenBucket:
+        whose = (topic.reporter, topic.type, topic.regarding)
+        if whose not in self._budgets:
+            self._budgets[whose] = TokenBucket(1 / 300, 25)
+        return self._budgets[whose]
 
     def _event(self, topic: Topic, note: str, resource_version: str) -> dict[str, Any]:
         name = f"{topic.regarding.name}.{time.time_ns():x}"

@@ -3,26 +3,47 @@
 import json
 import logging
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Literal, TextIO
+from typing import Literal, TextIO, TypeAlias
 
 from ..machinery.stop import current_stop, scope_of
 
 _BUILT_IN = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 
+TimeFormat: TypeAlias = Literal[
+    "default", "iso8601", "rfc3339", "rfc3339nano", "epoch", "millis", "nanos"
+]
+
+
+def _date(timespec: str) -> Callable[[float], str]:
+    return lambda now: (
+        datetime.fromtimestamp(now, UTC).isoformat(timespec=timespec).replace("+00:00", "Z")
+    )
+
+
+TIME_FORMATS: dict[TimeFormat, Callable[[float], str | float]] = {
+    "default": _date("milliseconds"),
+    "iso8601": _date("milliseconds"),
+    "rfc3339": _date("seconds"),
+    "rfc3339nano": _date("microseconds"),  # a record's time is no finer
+    "epoch": float,
+    "millis": lambda now: int(now * 1e3),
+    "nanos": lambda now: int(now * 1e6) * 1000,
+}
+
 
 class _Formatter(logging.Formatter):
-    def __init__(self, as_json: bool) -> None:
+    def __init__(self, as_json: bool, time_format: TimeFormat) -> None:
         super().__init__()
-        self._as_json = as_json
+        self._as_json, self._time = as_json, TIME_FORMATS[time_format]
 
     def format(self, record: logging.LogRecord) -> str:
-        moment = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         extras = {name: value for name, value in vars(record).items() if name not in _BUILT_IN}
         prefix = extras.pop("prefix", "") if record.name == "kubeloop.controllers" else ""
         head = {
-            "time": moment.replace("+00:00", "Z"),
+            "time": self._time(record.created),
             "level": record.levelname,
             "logger": record.name,
             "message": record.getMessage().removeprefix(prefix),
@@ -38,10 +59,10 @@ class _Formatter(logging.Formatter):
             return json.dumps(head | rest | ({"traceback": trace} if trace else {}), default=str)
         where = [str(fields.pop(name)) for name in ("controller", "key") if name in fields]
         line = [
-            head["time"],
+            str(head["time"]),
             f"{record.levelname:<7}",
             f"[{' '.join(where).strip()}]" if where else f"{record.name}:",
-            head["message"],
+            str(head["message"]),
             *(f"{name}={value!r}" for name, value in fields.items()),
         ]
         # Text from the cluster must not be able to pass for a line of its own.
@@ -63,17 +84,21 @@ def configure_logging(
     format: Literal["text", "json"] = "text",
     level: int | str = logging.INFO,
     stream: TextIO | None = None,
+    time_format: TimeFormat = "default",
 ) -> None:
     """Send all logging to `stream`, by default standard error, in place of any other handler.
 
     Every line logged during a reconcile, by whichever logger, carries the controller and the key.
+    Times are in UTC; `time_format` takes the names that Go's zap gives its own.
     """
     if format not in ("text", "json"):
         raise ValueError(f"the log format is 'text' or 'json', not {format!r}")
+    if time_format not in TIME_FORMATS:
+        raise ValueError(f"the time format is one of {', '.join(TIME_FORMATS)}, not {time_format!r}")
     if isinstance(level, str):
         if level.upper() not in logging.getLevelNamesMapping():
             raise ValueError(f"the log level is DEBUG, INFO, WARNING or ERROR, not {level!r}")
         level = level.upper()
     handler = logging.StreamHandler(stream)
-    handler.setFormatter(_Formatter(format == "json"))
+    handler.setFormatter(_Formatter(format == "json", time_format))
     logging.basicConfig(level=level, handlers=[handler], force=True)

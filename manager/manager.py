@@ -27,7 +27,7 @@ from .crew import name_of
 from .election import Elector, LeaderElection
 from .endpoints import Endpoints
 from .lifecycle import Lifecycle, needs_lease
-from .recorder import EventRecorder, EventSink
+from .recorder import EventOptions, EventRecorder, EventSink
 from .signals import stop_on_signals
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ class Manager:
     that is failing and not just slow.
     `stale_after` is how long an informer or the election may fail before /readyz does; None: ever.
     `max_queued_events` bounds the Events of each type that wait to be written.
+    `events` says how fast they are written.
     `registry` and `tracer` are by default the client's.
     """
 
@@ -67,6 +68,7 @@ class Manager:
         sync_timeout: float | None = None,
         stale_after: float | None = 10.0,
         max_queued_events: int = 1000,
+        events: EventOptions | None = None,
         registry: CollectorRegistry | None = None,
         tracer: "Tracer | None" = None,
     ) -> None:
@@ -82,8 +84,8 @@ class Manager:
         self._once = threading.Lock()  # taken by run(), for good
         self._state = "new"
 
-        registry = registry or self._client._registry
-        self._events = EventSink(self._client, max_queued_events)
+        registry = self._registry = registry or self._client._registry
+        self._events = EventSink(self._client, max_queued_events, events)
         self._elector: Elector | None = None
         if leader_election is not None:
             self._elector = Elector(leader_election, self._client, self._announce)
@@ -114,6 +116,11 @@ class Manager:
     def informers(self) -> InformerFactory:
         """The shared caches. They run on standbys too."""
         return self._informers
+
+    @property
+    def registry(self) -> CollectorRegistry:
+        """What /metrics serves. Register collectors of your own here."""
+        return self._registry
 
     @property
     def is_leader(self) -> bool:
@@ -178,6 +185,7 @@ class Manager:
             "readyz": self._endpoints.readiness.results(),
             "runnables": [_status_of(runnable) for runnable in self._lifecycle.runnables()],
             "informers": [asdict(status) for status in self._informers.status()],
+            "events_dropped": self._events.dropped(),
         }
 
     def _wait_for_caches(self, stop: Stop) -> bool:
@@ -198,7 +206,7 @@ class Manager:
 
     def _check_threads(self) -> None:
         """An outage does not fail this: a restart would not cure it."""
-        tasks = [self._events.task, self._elector and self._elector.renewer]
+        tasks = [*self._events.tasks, self._elector and self._elector.renewer]
         tasks += [server.task for server in self._endpoints.servers]
         dead = [f"{task.name} died of {task.crash!r}" for task in tasks if task and task.crash]
         dead += [str(s.last_error) for s in self._informers.status() if s.state == "dead"]

@@ -1,4 +1,4 @@
-"""Writes `events.k8s.io/v1` Events from one background thread. Mirrors client-go's tools/events.
+"""Writes `events.k8s.io/v1` Events in the background. Mirrors client-go's tools/events.
 
 Recording never blocks or raises. What is waiting is bounded, separately for Normal and Warning.
 What is waiting at the end is flushed for a bounded time. Every occurrence that is lost is counted.
@@ -9,6 +9,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from ..client import AlreadyExists, ApiError, Client, NamespaceTerminating, NotFound
 from ..machinery.clock import timestamp
@@ -35,17 +36,43 @@ _WAITING = Family("kubeloop_events_queued", "gauge", "Events waiting to be writt
 _DROP_REASONS = ("queue_full", "rate_limited", "rejected", "unreachable", "stopped")
 
 
+@dataclass(frozen=True, kw_only=True)
+class EventOptions:
+    """How a manager writes Events."""
+
+    workers: int = 1
+    """How many are written at once."""
+    qps: float | None = None
+    """Writes a second, counted apart from the client's. By default as many as it may make."""
+    burst: int = 1
+    """Writes let through at once under `qps`."""
+    ration: bool = True
+    """Whether an object gets only 25 new Events of a type, and then one every five minutes."""
+
+    def __post_init__(self) -> None:
+        if min(self.workers, self.burst) < 1 or not (self.qps is None or self.qps > 0):
+            raise ValueError(
+                "Events need at least 1 worker, a qps above 0 and a burst of 1 or more"
+            )
+
+
 class EventSink:
     """Shared by a manager's recorders. Its writes belong to no leadership term."""
 
-    def __init__(self, client: Client, max_queued: int) -> None:
+    def __init__(
+        self, client: Client, max_queued: int, options: EventOptions | None = None
+    ) -> None:
+        options = options or EventOptions()
+        if options.qps is not None:
+            client = client.fork(qps=options.qps, burst=options.burst)
         self._client, self._max_queued = client.fork(timeout=10, tracer=None), max_queued
         self._queue = DelayingQueue[Series]()
         self._stop = Stop()
         self._complaint = ""
-        self.task: Task | None = None
+        self._workers = options.workers
+        self.tasks: list[Task] = []
         self._lock = threading.Lock()  # guards all below, and every Series
-        self._folder = Folder()
+        self._folder = Folder(ration=options.ration)
         self._behind: dict[str, set[Series]] = {type: set() for type in _TYPES}
         self._dropped = Counter[tuple[str, str]]()
         self._closed = False
@@ -68,7 +95,7 @@ class EventSink:
                     self._schedule(series)
 
     def start(self) -> None:
-        self.task = Task("events", self._run)
+        self.tasks = [Task("events", self._run) for _ in range(self._workers)]
 
     def close(self) -> None:
         with self._lock:
@@ -78,8 +105,8 @@ class EventSink:
                     self._queue.add(series, low_priority=series.type == "Normal")
         self._queue.shut_down_with_drain(_FLUSH_FOR)
         self._stop.set()
-        if self.task is not None:
-            self.task.join()
+        for task in self.tasks:
+            task.join()
         self._client.close()
         with self._lock:
             lost = [series for behind in self._behind.values() for series in behind]
@@ -87,6 +114,10 @@ class EventSink:
                 self._give_up(series, "stopped")
         if lost:
             log.warning("%d Events were not written before the stop", len(lost))
+
+    def dropped(self) -> int:
+        with self._lock:
+            return self._dropped.total()
 
     def samples(self) -> Iterable[Sample]:
         with self._lock:
