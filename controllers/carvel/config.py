@@ -5,10 +5,12 @@ The two are never merged. A reload swaps every value at once, or on a bad value 
 
 import base64
 import json
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from ...client import Client, NotFound
+from ...delivery import Network
 from ...informers import InformerFactory
 from ...machinery import Key, KubeloopError, parse_duration
 from .. import Controller, Request, TerminalError
@@ -18,7 +20,6 @@ from .references import names_and_versions
 NAME = "kapp-controller-config"
 SHORTEST_SYNC_PERIOD = 30.0
 
-_DEPLOY_OPTIONS = ("--app-changes-max-to-keep=5", "--apply-timeout=5m")
 _INSTALL_SYNC_PERIOD = 600.0
 
 
@@ -28,12 +29,9 @@ class BadConfig(KubeloopError):
 
 @dataclass(frozen=True)
 class Config:
-    ca_certs: str = field(default="", repr=False)
-    http_proxy: str = field(default="", repr=False)  # a proxy's URL may hold a password
-    https_proxy: str = field(default="", repr=False)
-    no_proxy: str = ""
+    network: Network = field(default_factory=Network)
     skip_tls_verify: tuple[str, ...] = ()
-    deploy_options: tuple[str, ...] = _DEPLOY_OPTIONS
+    deploy_options: tuple[str, ...] = ()
     app_default_sync_period: float = SHORTEST_SYNC_PERIOD
     app_minimum_sync_period: float = SHORTEST_SYNC_PERIOD
     package_install_default_sync_period: float = _INSTALL_SYNC_PERIOD
@@ -42,12 +40,9 @@ class Config:
     def parse(cls, data: Mapping[str, str]) -> "Config":
         hosts = (host.strip() for host in data.get("dangerousSkipTLSVerify", "").split(","))
         return cls(
-            ca_certs=data.get("caCerts", ""),
-            http_proxy=data.get("httpProxy", ""),
-            https_proxy=data.get("httpsProxy", ""),
-            no_proxy=data.get("noProxy", ""),
+            network=_network(data),
             skip_tls_verify=tuple(filter(None, hosts)),
-            deploy_options=_DEPLOY_OPTIONS + _strings(data, "kappDeployRawOptions"),
+            deploy_options=_strings(data, "kappDeployRawOptions"),
             app_default_sync_period=_period(data, "appDefaultSyncPeriod"),
             app_minimum_sync_period=_period(data, "appMinimumSyncPeriod"),
             package_install_default_sync_period=_period(
@@ -105,6 +100,16 @@ class ConfigController(Controller[Key]):
                 return data
             return {k: base64.b64decode(v or "").decode(errors="replace") for k, v in data.items()}
         return {}
+
+
+def _network(data: Mapping[str, str]) -> Network:
+    api_server = os.environ.get("KUBERNETES_SERVICE_HOST", "")
+    return Network(
+        ca_certs=data.get("caCerts", ""),
+        http_proxy=data.get("httpProxy", ""),
+        https_proxy=data.get("httpsProxy", ""),
+        no_proxy=data.get("noProxy", "").replace("KAPPCTRL_KUBERNETES_SERVICE_HOST", api_server, 1),
+    )
 
 
 def _period(data: Mapping[str, str], key: str, default: float = SHORTEST_SYNC_PERIOD) -> float:

@@ -6,9 +6,10 @@ with, so a change during a run, or during one that was cut short, is not lost.
 """
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias
 
+from ...delivery import Reference
 from ...informers import Informer, InformerFactory
 from ...machinery import Key, Kind, Object
 from .. import Controller
@@ -16,32 +17,10 @@ from .kinds import CONFIG_MAP, SECRET
 from .timer import seconds
 
 _INDEX = "carvel-references"
-_REF_FIELDS = {"secretRef": SECRET, "configMapRef": CONFIG_MAP}
 _IDENTITY = ("namespace", "name", "uid", "resourceVersion")
-
-
-class Reference(NamedTuple):
-    """A Secret or ConfigMap in the namespace of the object that names it."""
-
-    kind: Kind
-    name: str
-
 
 Versions: TypeAlias = Mapping[Reference, str | None]
 """The resource version of each, or None while it does not exist."""
-
-
-def named_in(node: Any) -> Iterator[Reference]:
-    """Every `secretRef` and `configMapRef` in a part of a spec, at any depth."""
-    if isinstance(node, list):
-        for item in node:
-            yield from named_in(item)
-    elif isinstance(node, Mapping):
-        for field, value in node.items():
-            if field in _REF_FIELDS and isinstance(value, Mapping) and value.get("name"):
-                yield Reference(_REF_FIELDS[field], value["name"])
-            else:
-                yield from named_in(value)
 
 
 def names_and_versions(informers: InformerFactory, kind: Kind, **options: Any) -> Informer:
@@ -66,7 +45,7 @@ class References:
         self._used: dict[Key, Versions] = {}
         self._caches = {
             kind: names_and_versions(informers, kind, namespace=namespace)
-            for kind in _REF_FIELDS.values()
+            for kind in (SECRET, CONFIG_MAP)
         }
         owners.add_index(_INDEX, self._index_values)
         for cache in self._caches.values():

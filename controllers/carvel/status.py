@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from ...client import Client, Conflict, NotFound, retry_on_conflict
+from ...delivery.results import status_text
 from ...machinery import Object
 
 Condition = Literal[
@@ -26,8 +27,6 @@ _DESCRIPTIONS: Mapping[Condition, str] = {
     "DeleteFailed": "Delete failed",
 }
 _WRITE_ATTEMPTS = 5
-# A status has ten such texts at most, and etcd takes 1.5 MiB for the whole object.
-_TEXT_LIMIT = 100 * 1024
 
 
 class Status:
@@ -54,12 +53,12 @@ class Status:
         An `error` comes with a `useful` message, by default itself. Only success clears that, so
         the last failure stays readable while the next attempt runs.
         """
-        error = clip(error)
+        error, useful = status_text(error.encode()), status_text(useful.encode())
         entry = {"type": condition, "status": "True"} | ({"message": error} if error else {})
         description = _DESCRIPTIONS[condition] + (f": {error}" if error else "")
         self.set(conditions=[entry], friendlyDescription=description)
         if error or condition == "ReconcileSucceeded":
-            self.set(usefulErrorMessage=clip(useful) or error)
+            self.set(usefulErrorMessage=useful or error)
 
     def write(self) -> None:
         """Store the status if it differs. Raises NotFound if the object is gone."""
@@ -93,13 +92,3 @@ def condition_of(status: Mapping[str, Any]) -> str:
 def now() -> str:
     """The time, as a status spells it."""
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def clip(text: str) -> str:
-    """Cut the middle out of a text that would make the status too large to store."""
-    data = text.encode(errors="replace")
-    if len(data) <= _TEXT_LIMIT:
-        return text
-    half = _TEXT_LIMIT // 2
-    head, tail = (part.decode(errors="ignore") for part in (data[:half], data[-half:]))
-    return f"{head}\n... {len(data) - 2 * half} bytes left out ...\n{tail}"

@@ -1,0 +1,96 @@
+"""Fetches, templates and deploys Apps, and deletes what they deployed.
+
+kapp acts as the App's service account or kubeconfig. The controller's own identity only reads what
+the App refers to, and writes its status and finalizer.
+"""
+
+from collections.abc import Iterable
+
+from ....client import NotFound
+from ....delivery import Reference, references
+from ....machinery import Key, Object
+from ..context import Context
+from ..kinds import APP, NAMESPACE
+from ..run import Run, block_of
+from ..syncer import Syncer
+
+FINALIZER = "finalizers.kapp-ctrl.k14s.io/delete"
+
+_CLUSTER_SCOPE = "(cluster)"
+
+
+class Apps(Syncer):
+    finalizers = (FINALIZER,)
+    paused_description = "Canceled/paused"
+    counts_outcomes = True
+
+    def __init__(self, context: Context, *, workers: int = 10) -> None:
+        super().__init__("app", APP, context, workers=workers)
+
+    def references(self, obj: Object) -> Iterable[Reference]:
+        return references(obj.at("spec", default={}))
+
+    def sync_period(self, given: float | None) -> float:
+        config = self.context.config()
+        wanted = config.app_default_sync_period if given is None else given
+        return max(wanted, config.app_minimum_sync_period)
+
+    def is_paused(self, obj: Object) -> bool:
+        return not obj.deletion_timestamp and (super().is_paused(obj) or _is_canceled(obj))
+
+    def interrupts(self, run: Run, current: Object) -> bool:
+        # noopDelete is how a person releases a deletion that hangs, so it must not wait for it.
+        released = run.deleting and _is_noop_delete(current)
+        return released or _is_canceled(current) or super().interrupts(run, current)
+
+    def sync(self, run: Run) -> None:
+        app, stop, context, config = run.obj, run.stop, self.context, self.context.config()
+        sources, steps = app.at("spec", "fetch"), app.at("spec", "template")
+        with context.dirs.new() as work:
+            fetched = run.stage(
+                "fetch",
+                lambda: context.fetcher.fetch(
+                    app, sources, work, stop, skip_tls_verify=config.skip_tls_verify
+                ),
+            )
+            rendered = run.stage(
+                "template", lambda: context.templater.template(app, steps, fetched.directory, stop)
+            )
+        run.stage(
+            "deploy",
+            lambda: context.kapp.deploy(
+                app, rendered, stop, config_options=config.deploy_options, on_output=run.show_output
+            ),
+        )
+
+    def after_sync(self, run: Run) -> None:
+        if "deploy" in run.status.fields:
+            result = self.context.kapp.inspect(run.obj, run.stop)
+            run.check_not_stopped()
+            run.status.set(inspect=result and block_of(result))
+
+    def remove(self, run: Run) -> None:
+        app, kapp = run.obj, self.context.kapp
+        if not _is_noop_delete(app) and not self._goes_with_its_namespaces(app):
+            run.stage("deploy", lambda: kapp.delete(app, run.stop, on_output=run.show_output))
+
+    def _goes_with_its_namespaces(self, app: Object) -> bool:
+        """Whether Kubernetes is deleting all of it anyway, and so the account that kapp needs."""
+        used = app.at("status", "deploy", "kapp", "associatedResources", "namespaces")
+        if not app.at("spec", "serviceAccountName") or not used or _CLUSTER_SCOPE in used:
+            return False
+        return all(map(self._is_terminating, dict.fromkeys([app.namespace, *used])))
+
+    def _is_terminating(self, name: str) -> bool:
+        try:
+            return bool(self.context.client.get(NAMESPACE, Key("", name)).deletion_timestamp)
+        except NotFound:
+            return True
+
+
+def _is_canceled(app: Object) -> bool:
+    return bool(app.at("spec", "canceled"))
+
+
+def _is_noop_delete(app: Object) -> bool:
+    return bool(app.at("spec", "noopDelete"))
