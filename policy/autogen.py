@@ -1,0 +1,108 @@
+"""Copies of a policy's Pod rules for the workloads that make Pods, as admission would run them."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import Any
+
+from . import schema
+from .compiler import compile_policy
+from .kinds import KindSelector
+from .model import Policy, Rule
+from .mutate import each_patch
+from .request import POD_TEMPLATES
+
+ANNOTATION = "pod-policies.kyverno.io/autogen-controllers"
+
+_OF_THE_POD = re.compile(r"\b(request\.(?:object|oldObject))\.(?=(?:spec|metadata)\b)")
+
+
+def with_autogen(policy: Policy, *, given: Collection[str] = ()) -> Policy:
+    """The policy with its `autogen-` and `autogen-cronjob-` rules. `given` is as it was compiled."""
+    if not all(map(_allows_copies, policy.rules)):
+        return policy
+    kinds = _wanted_kinds(policy)
+    groups = {
+        "autogen-": [kind for kind in kinds if kind != "CronJob"],
+        "autogen-cronjob-": [kind for kind in kinds if kind == "CronJob"],
+    }
+    copies = {
+        (prefix + rule.name)[:63]: _copy(rule, group)
+        for rule in policy.rules
+        if _matches_pods(rule) and not rule.mutates_existing
+        for prefix, group in groups.items()
+        if group
+    }
+    rules = [
+        copy | {"name": name} for name, copy in copies.items() if name not in policy.rule_types
+    ]
+    if not rules:
+        return policy
+    spec = {**policy.manifest["spec"], "rules": rules}
+    added = compile_policy({**policy.manifest, "spec": spec}, given=given)
+    return replace(
+        policy,
+        rules=policy.rules + added.rules,
+        problems=policy.problems + added.problems,
+        rule_types={**policy.rule_types, **added.rule_types},
+    )
+
+
+def _wanted_kinds(policy: Policy) -> list[str]:
+    annotations = (policy.manifest.get("metadata") or {}).get("annotations") or {}
+    named = {kind.strip() for kind in (annotations.get(ANNOTATION) or "all").split(",")}
+    return [kind for kind in POD_TEMPLATES if named & {kind, "all"}]
+
+
+def _filters(rule: Rule) -> Iterator[schema.ResourceFilter]:
+    return (block.resources for block in (*rule.spec.match.blocks, *rule.spec.exclude.blocks))
+
+
+def _is_pod(kind: str) -> bool:
+    selector = KindSelector.parse(kind)
+    return selector.kind == "Pod" and not selector.subresource
+
+
+def _matches_pods(rule: Rule) -> bool:
+    return any(_is_pod(kind) for block in rule.spec.match.blocks for kind in block.resources.kinds)
+
+
+def _allows_copies(rule: Rule) -> bool:
+    """A Pod's name, labels and paths are not those of its workload."""
+    if rule.generates or any(p.patches_json6902 for _, p in each_patch(rule.spec.mutate, "")):
+        return False
+    return not any(
+        wanted.name
+        or wanted.names
+        or wanted.annotations
+        or wanted.selector is not None
+        or (len(wanted.kinds) > 1 and any(map(_is_pod, wanted.kinds)))
+        for wanted in _filters(rule)
+    )
+
+
+def _copy(rule: Rule, kinds: list[str]) -> dict[str, Any]:
+    template = POD_TEMPLATES[kinds[0]]
+    copy: dict[str, Any] = _rewritten(schema.as_json(rule.spec), rf"\1.{'.'.join(template)}.")
+    for section in (copy["match"], copy.get("exclude", {})):
+        for block in section.get("any") or section.get("all") or [section]:
+            if any(map(_is_pod, block.get("resources", {}).get("kinds", ()))):
+                block["resources"]["kinds"] = kinds
+    _move_patches(copy["mutate"], template)
+    return copy
+
+
+def _move_patches(patches: dict[str, Any], template: tuple[str, ...]) -> None:
+    for loop in patches.get("foreach", ()):
+        _move_patches(loop, template)
+    if "patchStrategicMerge" in patches:
+        for step in reversed(template):
+            patches["patchStrategicMerge"] = {step: patches["patchStrategicMerge"]}
+
+
+def _rewritten(value: Any, replacement: str) -> Any:
+    if isinstance(value, dict):
+        return {_rewritten(k, replacement): _rewritten(v, replacement) for k, v in value.items()}
+    if isinstance(value, list):
+        return [_rewritten(item, replacement) for item in value]
+    return _OF_THE_POD.sub(replacement, value) if isinstance(value, str) else value

@@ -1,0 +1,64 @@
+"""`foreach`, for generate and mutate alike."""
+
+from collections.abc import Iterator
+
+from .conditions import unmet
+from .context import with_context
+from .documents import size_of
+from .errors import LimitExceeded
+from .failures import located
+from .limits import MAX_FOREACH_OUTPUT
+from .lookups import Manifest
+from .schema import GenerateLoop, MutateLoop
+from .scope import Scope, Value
+from .substitution import Substitution
+
+MAX_PRODUCED = 32 * 2**20  # bytes of generated objects for one trigger, or of patches to one target
+
+
+class Budget:
+    """What one run of a rule has used up."""
+
+    def __init__(self) -> None:
+        self._elements = 0
+        self._produced = 0
+
+    def count(self, elements: int) -> None:
+        self._elements += elements
+        if self._elements > MAX_FOREACH_OUTPUT:
+            raise LimitExceeded(
+                f"foreach has more than {MAX_FOREACH_OUTPUT} elements: narrow its list"
+            )
+
+    def weigh(self, product: Manifest | str) -> None:
+        self._produced += size_of(product, MAX_PRODUCED)
+        if self._produced > MAX_PRODUCED:
+            raise LimitExceeded(f"the rule produces more than {MAX_PRODUCED // 2**20} MiB at once")
+
+
+def elements(
+    scope: Scope, expression: str, budget: Budget, *, depth: int = 0, descending: bool = False
+) -> Iterator[tuple[int, Scope]]:
+    """The position of each element that is not null, and a scope in which it is bound."""
+    with located("list"):
+        fill = Substitution(scope)
+        found = scope.search(fill.expression(expression))
+        items = found.data if isinstance(found.data, list) else [found.data]
+        budget.count(len(items))
+    for index in reversed(range(len(items))) if descending else range(len(items)):
+        if items[index] is None:
+            continue
+        element, position = Value(items[index], found.origins | fill.origins), Value(index)
+        by_depth = {f"element{depth}": element, f"elementIndex{depth}": position}
+        given = {
+            name: values[min(index, len(values) - 1)]
+            for name, values in scope.world.presets.per_element.items()
+            if values
+        }
+        yield index, scope.bind(element=element, elementIndex=position, **by_depth).overlay(given)
+
+
+def enter(scope: Scope, loop: GenerateLoop | MutateLoop) -> Scope | None:
+    """An element's scope with the loop's context, or None if its preconditions are false."""
+    scope = with_context(scope, loop.context)
+    return None if unmet(scope, loop.preconditions) else scope
