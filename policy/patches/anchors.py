@@ -138,6 +138,8 @@ class _Resolver:
             except _Unmet:
                 continue
             if isinstance(plain, dict):
-                yield {key: element[key] for key in identity if key in element} | plain | {
-                    "name": element["name"]
-                }
+                yield (
+                    {key: element[key] for key in identity if key in element}
+                    | plain
+                    | {"name": element["name"]}
+                )

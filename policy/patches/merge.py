@@ -30,7 +30,9 @@ def strategic_merge(
     check_depth(obj)
     check_depth(patch)
     list_keys = partial(merge_keys, Kind(str(obj.get("apiVersion")), str(obj.get("kind"))))
-    merged: dict[str, Any] | None = _merge(clone(obj), resolve(patch, obj, list_keys), (), list_keys)
+    merged: dict[str, Any] | None = _merge(
+        clone(obj), resolve(patch, obj, list_keys), (), list_keys
+    )
     if merged is None:
         raise PolicyError("a patch cannot delete the whole object: move '$patch: delete' down")
     return merged
