@@ -121,6 +121,9 @@ class Flags:
         shown = default and _quote(default)
         return self._add(Flag(name, parse(default), help, "string", shown, parse))
 
+    def port(self, name: str, default: int, help: str, *, minimum: int = 0) -> Flag[int]:
+        return self.integer(name, default, help, minimum=minimum, maximum=65535)
+
     def no_effect(self, *flags: Flag[Any]) -> None:
         """Mark flags that exist only because upstream has them. Their values are still checked."""
         for flag in flags:

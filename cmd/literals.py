@@ -62,3 +62,12 @@ def parse_namespace(text: str) -> str:
     if text and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
         raise ValueError("a namespace has up to 63 lower-case letters, digits and inner dashes")
     return text
+
+
+def parse_list(text: str) -> tuple[str, ...]:
+    """The items between commas, trimmed, without the empty ones and the repeats."""
+    return tuple(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
+
+
+def join_address(host: str, port: int) -> str:
+    return f"[{host.strip('[]')}]:{port}" if ":" in host else f"{host}:{port}"

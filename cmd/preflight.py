@@ -4,7 +4,7 @@ An informer retries for ever, which is right once it runs and unhelpful after a 
 """
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from ..client import ApiError, Client, Forbidden
@@ -24,24 +24,28 @@ class Need(NamedTuple):
     name: str = ""
 
 
-def check(client: Client, needs: Iterable[Need], stop: Stop, *, any_will_do: bool = False) -> None:
+Needs = Collection[Need] | Callable[[Client], Iterable[Need]]
+"""A function is for needs that depend on what the server serves."""
+
+
+def check(client: Client, needs: Needs, stop: Stop, *, any_will_do: bool = False) -> None:
     """Raise unless the server answers, serves the kinds, and grants the needs.
 
     With `any_will_do`, one granted need is enough.
     """
-    needs = list(needs)
     deadline = time.monotonic() + _PATIENCE
     with client.fork(timeout=_TIMEOUT, qps=None).bound(stop) as hasty:
         while True:
             try:
-                lacking = list(_refused(hasty, needs))
+                wanted = list(needs(hasty) if callable(needs) else needs)
+                lacking = list(_refused(hasty, wanted))
                 break
             except ApiError as error:
                 if not error.transient or time.monotonic() + _PAUSE >= deadline:
                     raise
             if stop.wait(_PAUSE):
                 raise Stopped("stopped before the server answered")
-    if lacking and not (any_will_do and len(lacking) < len(needs)):
+    if lacking and not (any_will_do and len(lacking) < len(wanted)):
         raise KubeloopError(
             f"this account may not {'; '.join(_summarise(lacking))}. "
             "Grant that with an RBAC Role or ClusterRole and a binding."

@@ -11,17 +11,22 @@ Flags have the names that Kyverno gives them. `serving` adds what a long-running
 import logging
 import platform
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal, get_args
 
 from ..client import Client, ConfigError
-from ..machinery import KubeloopError, Stop
+from ..machinery import Kind, KubeloopError, Stop
 from ..manager import configure_logging, stop_on_signals
 from . import program
 from .flags import Flags
 
 log = logging.getLogger("kubeloop")
 
-_FORMATS: tuple[Literal["text", "json"], ...] = ("text", "json")
+OnCall = Callable[[str, str, Kind | None], None]
+
+_Format = Literal["text", "json"]
+_FORMATS: tuple[_Format, ...] = get_args(_Format)
+_Time = Literal["default", "iso8601", "rfc3339", "rfc3339nano", "epoch", "millis", "nanos"]
+_TIMES: tuple[_Time, ...] = get_args(_Time)
 _DEBUG_FROM = 4
 _KLOG_BOOLEANS = (
     "add_dir_header",
@@ -47,7 +52,9 @@ class Startup:
     Without `find_kubeconfig`, neither KUBECONFIG nor ~/.kube/config is ever read.
     """
 
-    def __init__(self, flags: Flags, *, find_kubeconfig: bool = True) -> None:
+    def __init__(
+        self, flags: Flags, *, find_kubeconfig: bool = True, log_format: _Format = "text"
+    ) -> None:
         self._flags, self._find_kubeconfig = flags, find_kubeconfig
         fallback = (
             "KUBECONFIG, else the Pod's service account, else ~/.kube/config"
@@ -63,12 +70,16 @@ class Startup:
             "clientRateLimitBurst", 200, "Requests let through at once.", minimum=1
         )
         self._format = flags.choice(
-            "loggingFormat", _FORMATS[0], "How logs are written to stderr.", choices=_FORMATS
+            "loggingFormat", log_format, "How logs are written to stderr.", choices=_FORMATS
+        )
+        self._time_format = flags.choice(
+            "loggingtsFormat", _TIMES[0], "How a log line shows its time.", choices=_TIMES
         )
         self._verbosity = flags.integer(
             "v", 2, f"0 logs only warnings and errors; {_DEBUG_FROM} adds debugging.", minimum=0
         )
         flags.no_effect(
+            flags.boolean("disableLogColor", False, "Logs have no colour."),
             *(flags.boolean(name, False, "A flag of klog.") for name in _KLOG_BOOLEANS),
             *(flags.string(name, "", "A flag of klog.") for name in _KLOG_STRINGS),
         )
@@ -77,7 +88,9 @@ class Startup:
         """Call `body` with a Stop that SIGTERM and SIGINT set, and return the exit code."""
         name, verbosity = self._flags.name, self._verbosity.value
         configure_logging(
-            format=self._format.value, level=logging.INFO if verbosity else logging.WARNING
+            format=self._format.value,
+            level=logging.INFO if verbosity else logging.WARNING,
+            time_format=self._time_format.value,
         )
         # Ours alone: another library's debugging may show credentials.
         log.setLevel(logging.DEBUG if verbosity >= _DEBUG_FROM else logging.NOTSET)
@@ -88,16 +101,22 @@ class Startup:
             report = log.error if self._format.value == "json" else program.say
             return program.run(name, lambda: body(stop), report=report)
 
-    def connect(self) -> Client:
+    def logging_flags(self) -> list[str]:
+        """What makes a child process log as this one does."""
+        flags = (self._format, self._time_format, self._verbosity)
+        return [f"--{flag.name}={flag.value}" for flag in flags]
+
+    def connect(self, *, on_call: OnCall | None = None, timeout: float | None = None) -> Client:
         """Return a client. No request is made yet."""
         path, context = self._kubeconfig.value or None, self._context.value or None
-        qps, burst = self._qps.value or None, self._burst.value
+        options: dict[str, Any] = {"timeout": timeout} if timeout else {}
+        options |= {"qps": self._qps.value or None, "burst": self._burst.value, "on_call": on_call}
         if path or self._find_kubeconfig:
-            return Client.connect(path, context=context, qps=qps, burst=burst)
+            return Client.connect(path, context=context, **options)
         if context:
             raise program.UsageError("--context needs --kubeconfig")
         try:
-            return Client.in_cluster(qps=qps, burst=burst)
+            return Client.in_cluster(**options)
         except ConfigError as error:
             raise KubeloopError(
                 f"{error} This program takes one only from --kubeconfig."

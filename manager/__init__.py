@@ -5,13 +5,14 @@ from .logs import configure_logging
 from .manager import Manager
 from .recorder import EventOptions
 from .signals import stop_on_signals
-from .tracing import otlp_tracer
+from .tracing import otlp_metrics, otlp_tracer
 
 __all__ = [
     "EventOptions",
     "LeaderElection",
     "Manager",
     "configure_logging",
+    "otlp_metrics",
     "otlp_tracer",
     "stop_on_signals",
 ]

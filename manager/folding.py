@@ -3,7 +3,7 @@
 - A repeat within six minutes raises the count of the Event that it repeats.
 - From the tenth different note for one object and reason, the rest share one Event.
 - An object gets 25 new Events of a type at once and one every five minutes after that. Normal and
-  Warning have a budget each, so chatter cannot hide a warning.
+  Warning have a budget each, so chatter cannot hide a warning. `ration=False` lifts them.
 """
 
 import re

@@ -23,7 +23,7 @@ def _date(timespec: str) -> Callable[[float], str]:
     )
 
 
-TIME_FORMATS: dict[TimeFormat, Callable[[float], str | float]] = {
+_TIME_FORMATS: dict[TimeFormat, Callable[[float], str | float]] = {
     "default": _date("milliseconds"),
     "iso8601": _date("milliseconds"),
     "rfc3339": _date("seconds"),
@@ -37,7 +37,7 @@ TIME_FORMATS: dict[TimeFormat, Callable[[float], str | float]] = {
 class _Formatter(logging.Formatter):
     def __init__(self, as_json: bool, time_format: TimeFormat) -> None:
         super().__init__()
-        self._as_json, self._time = as_json, TIME_FORMATS[time_format]
+        self._as_json, self._time = as_json, _TIME_FORMATS[time_format]
 
     def format(self, record: logging.LogRecord) -> str:
         extras = {name: value for name, value in vars(record).items() if name not in _BUILT_IN}
@@ -93,8 +93,10 @@ def configure_logging(
     """
     if format not in ("text", "json"):
         raise ValueError(f"the log format is 'text' or 'json', not {format!r}")
-    if time_format not in TIME_FORMATS:
-        raise ValueError(f"the time format is one of {', '.join(TIME_FORMATS)}, not {time_format!r}")
+    if time_format not in _TIME_FORMATS:
+        raise ValueError(
+            f"the time format is one of {', '.join(_TIME_FORMATS)}, not {time_format!r}"
+        )
     if isinstance(level, str):
         if level.upper() not in logging.getLevelNamesMapping():
             raise ValueError(f"the log level is DEBUG, INFO, WARNING or ERROR, not {level!r}")

@@ -50,8 +50,7 @@ class Manager:
     `sync_timeout` is how long `run` waits for the caches: by default 120 s, or 15 s for one
     that is failing and not just slow.
     `stale_after` is how long an informer or the election may fail before /readyz does; None: ever.
-    `max_queued_events` bounds the Events of each type that wait to be written.
-    `events` says how fast they are written.
+    `events` says how many Events may wait, and how fast they are written.
     `registry` and `tracer` are by default the client's.
     """
 
@@ -67,13 +66,12 @@ class Manager:
         grace_period: float = 25.0,
         sync_timeout: float | None = None,
         stale_after: float | None = 10.0,
-        max_queued_events: int = 1000,
         events: EventOptions | None = None,
         registry: CollectorRegistry | None = None,
         tracer: "Tracer | None" = None,
     ) -> None:
-        if min(grace_period, sync_timeout or 0, stale_after or 0, max_queued_events) < 0:
-            raise ValueError("a Manager's times and limits cannot be negative")
+        if min(grace_period, sync_timeout or 0, stale_after or 0) < 0:
+            raise ValueError("a Manager's times cannot be negative")
         if isinstance(leader_election, str):
             leader_election = LeaderElection(leader_election)
         self._client = _choose_client(client, informers, registry)
@@ -85,7 +83,7 @@ class Manager:
         self._state = "new"
 
         registry = self._registry = registry or self._client._registry
-        self._events = EventSink(self._client, max_queued_events, events)
+        self._events = EventSink(self._client, events or EventOptions())
         self._elector: Elector | None = None
         if leader_election is not None:
             self._elector = Elector(leader_election, self._client, self._announce)

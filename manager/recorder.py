@@ -40,6 +40,8 @@ _DROP_REASONS = ("queue_full", "rate_limited", "rejected", "unreachable", "stopp
 class EventOptions:
     """How a manager writes Events."""
 
+    max_queued: int = 1000
+    """How many of each type may wait to be written. Further ones are dropped."""
     workers: int = 1
     """How many are written at once."""
     qps: float | None = None
@@ -50,6 +52,8 @@ class EventOptions:
     """Whether an object gets only 25 new Events of a type, and then one every five minutes."""
 
     def __post_init__(self) -> None:
+        if self.max_queued < 0:
+            raise ValueError("max_queued cannot be negative")
         if min(self.workers, self.burst) < 1 or not (self.qps is None or self.qps > 0):
             raise ValueError(
                 "Events need at least 1 worker, a qps above 0 and a burst of 1 or more"
@@ -59,13 +63,10 @@ class EventOptions:
 class EventSink:
     """Shared by a manager's recorders. Its writes belong to no leadership term."""
 
-    def __init__(
-        self, client: Client, max_queued: int, options: EventOptions | None = None
-    ) -> None:
-        options = options or EventOptions()
+    def __init__(self, client: Client, options: EventOptions) -> None:
         if options.qps is not None:
             client = client.fork(qps=options.qps, burst=options.burst)
-        self._client, self._max_queued = client.fork(timeout=10, tracer=None), max_queued
+        self._client, self._max_queued = client.fork(timeout=10, tracer=None), options.max_queued
         self._queue = DelayingQueue[Series]()
         self._stop = Stop()
         self._complaint = ""

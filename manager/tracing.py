@@ -1,4 +1,4 @@
-"""Traces over OTLP, for those who have the `otel` extra."""
+"""Traces and metrics over OTLP, for those who have the `otel` extra."""
 
 import math
 import time
@@ -7,7 +7,10 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal
 
+from prometheus_client import CollectorRegistry
+
 from ..machinery.errors import KubeloopError
+from ..machinery.protocols import Runnable
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer
@@ -30,7 +33,7 @@ def otlp_tracer(
     standard `OTEL_EXPORTER_OTLP_*` variables apply. `ca`, in PEM, is whom gRPC trusts at an
     `https` endpoint. The global tracer provider is left alone.
     """
-    exporter = otlp_exporter("traces", endpoint, protocol, ca)
+    exporter = _exporter("traces", endpoint, protocol, ca)
     from opentelemetry.sdk.resources import Resource
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
@@ -57,7 +60,25 @@ def otlp_tracer(
         provider.shutdown()
 
 
-def otlp_exporter(
+def otlp_metrics(
+    service: str,
+    registry: CollectorRegistry,
+    *,
+    endpoint: str | None = None,
+    protocol: Literal["http", "grpc"] = "http",
+    ca: bytes | None = None,
+) -> Runnable:
+    """Return a runnable that pushes the metrics of `registry` over OTLP every 10 seconds.
+
+    The options are those of `otlp_tracer`.
+    """
+    exporter = _exporter("metrics", endpoint, protocol, ca)
+    from .pushing import MetricsPusher
+
+    return MetricsPusher(service, registry, exporter)
+
+
+def _exporter(
     signal: Literal["traces", "metrics"], endpoint: str | None, protocol: str, ca: bytes | None
 ) -> Any:
     """OpenTelemetry's exporter of that signal. Only now is any of it imported."""

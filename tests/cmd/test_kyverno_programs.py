@@ -18,6 +18,7 @@ import yaml
 
 from kubeloop import Key, Kind
 from kubeloop.cmd import gr_cleanup, program, webhook_cleaner
+from kubeloop.controllers.kyverno import crds
 from kubeloop.controllers.kyverno.gr_cleanup import GENERATE_REQUEST
 from kubeloop.controllers.kyverno.webhook_cleaner import MUTATING, VALIDATING
 from kubeloop.testing import ControlPlane, eventually
@@ -48,7 +49,7 @@ def make(client, kind, key, **fields):
 def plane():
     """Has the roles of docs/programs.md, each bound to the user of its name."""
     with ControlPlane() as plane, plane.client() as client:
-        plane.install_crds(ROOT / "controllers/kyverno", ROOT / "tests/controllers/kyverno")
+        plane.install_crds(*crds.load("generaterequests", "clusterpolicies"))
         make(client, Kind("v1", "Namespace"), "kyverno")
         make(client, Kind("kyverno.io/v1", "ClusterPolicy"), "policy")
         blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/programs.md").read_text(), re.S)

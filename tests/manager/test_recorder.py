@@ -8,6 +8,7 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from kubeloop import Client, Kind, Manager, Object
+from kubeloop.manager import EventOptions
 from kubeloop.testing import eventually
 
 EVENT = Kind("events.k8s.io/v1", "Event")
@@ -126,7 +127,7 @@ def test_an_outage_fills_a_bounded_queue_that_is_written_afterwards(
     running, new_manager, proxied, fault_proxy, registry, thing, events
 ):
     fault_proxy.partition()
-    with running(new_manager(proxied, max_queued_events=5)) as manager:
+    with running(new_manager(proxied, events=EventOptions(max_queued=5))) as manager:
         recorder = manager.recorder("sites")
         for n in range(50):
             recorder.normal(thing(f"web-{n}"), "Synced", "")

@@ -20,7 +20,7 @@ from kubeloop.controllers.kyverno.gr_cleanup import (
 from kubeloop.informers import InformerFactory, StaleCache
 from kubeloop.testing import ControlPlane, eventually
 
-OUR_CRD = str(files("kubeloop.controllers.kyverno") / "generaterequests.yaml")
+OUR_CRD = str(files("kubeloop.controllers.kyverno.crds") / "generaterequests.yaml")
 CONFIG_MAP, SECRET = Kind("v1", "ConfigMap"), Kind("v1", "Secret")
 RED, BLUE = Kind("red.test/v1", "Twin"), Kind("blue.test/v1", "Twin")
 CLUSTER_ROLE = Kind("rbac.authorization.k8s.io/v1", "ClusterRole")
