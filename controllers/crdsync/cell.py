@@ -3,10 +3,12 @@
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 from ...client import ApiError, DiscoveryFailed
+from ...machinery import Stop, Stopped
 
 T = TypeVar("T")
 
@@ -22,8 +24,8 @@ class Cell(Generic[T]):
 
     def __init__(self, fetch: Callable[[T | None], T], on_change: Callable[[], None]) -> None:
         self._fetch, self._on_change = fetch, on_change
-        self._fetching = threading.Lock()  # one fetch at a time, so an older never lands last
-        self._lock = threading.Lock()  # guards the three fields below
+        self._lock = threading.Condition()  # guards the four fields below
+        self._fetching = False
         self._value: T | None = None
         self._failure: str | None = None  # of the last fetch
         self._fetched = -math.inf
@@ -34,19 +36,21 @@ class Cell(Generic[T]):
 
     def get(self) -> T:
         """Raises an ApiError if there is no value yet, and none can be had."""
-        if (value := self.peek()) is None:
+        while (value := self.peek()) is None:
             self.refresh(unless_within=RETRY_INTERVAL)
-            with self._lock:
-                if (value := self._value) is None:
-                    raise DiscoveryFailed(self._failure or "")
         return value
 
     def refresh(self, *, unless_within: float = 0.0) -> bool:
-        """Fetch again, unless the last fetch was that recent, and say whether it did."""
-        with self._fetching:
+        """Fetch again and return True, unless the last fetch was that recent.
+
+        Raises an ApiError if the fetch, or that recent one, failed.
+        """
+        with self._turn():
             with self._lock:
-                old, failed_before = self._value, self._failure is not None
+                old, failure = self._value, self._failure
                 if time.monotonic() - self._fetched < unless_within:
+                    if failure is not None:
+                        raise DiscoveryFailed(failure)
                     return False
             try:
                 new = self._fetch(old)
@@ -55,9 +59,33 @@ class Cell(Generic[T]):
                 raise
             self._store(new, None)
         # A first value is news only to a reader that was turned away before.
-        if failed_before if old is None else new != old:
+        if new != old and (old is not None or failure is not None):
             self._on_change()
         return True
+
+    def is_older_than(self, seconds: float) -> bool:
+        with self._lock:
+            return time.monotonic() - self._fetched > seconds
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """One fetch at a time, so that an older answer never lands last."""
+        stop = Stop.current()
+        with stop.on_set(self._wake), self._lock:
+            self._lock.wait_for(lambda: not self._fetching or stop.is_set())
+            if self._fetching:
+                raise Stopped("stopped while waiting for the server's kinds or schemas")
+            self._fetching = True
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._fetching = False
+                self._lock.notify_all()
+
+    def _wake(self) -> None:
+        with self._lock:
+            self._lock.notify_all()
 
     def _store(self, value: T | None, failure: str | None) -> None:
         with self._lock:

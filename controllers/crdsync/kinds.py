@@ -24,7 +24,7 @@ class ServedKinds:
         resources = list(catalog.resources)
         if earlier is not None:
             resources = _with_unreadable(resources, earlier.resources, self.failed)
-        self.resources = tuple(resources)
+        self.resources: tuple[Resource, ...] = tuple(resources)
         self.api_versions = frozenset(resource.kind.api_version for resource in resources)
         self._by_name: dict[str, list[Resource]] = {}
         for resource in resources:

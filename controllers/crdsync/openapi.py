@@ -129,6 +129,7 @@ class _Compiler:
     def _members(self, source: Mapping[str, Any], go_type: bool, closed: bool) -> dict[str, Any]:
         # Keeping unknown fields reaches into a list's items, but not into a declared field.
         typed = "type" in source or go_type
+        raw_json = go_type and not source.get("properties")
         found: dict[str, Any] = {}
         if properties := source.get("properties"):
             found["properties"] = self._share(
@@ -141,9 +142,8 @@ class _Compiler:
             found["items"] = self._node(items, go_type=go_type, closed=closed)
         if isinstance(others := source.get("additionalProperties"), Mapping):
             found["additionalProperties"] = self._node(others, go_type=go_type, closed=typed)
-        elif closed and not others and source.get("type") == "object":  # noqa: SIM102
-            if properties or not go_type:  # a Go type with no fields holds raw JSON
-                found["additionalProperties"] = False
+        elif closed and not others and not raw_json and source.get("type") == "object":
+            found["additionalProperties"] = False
         return found
 
     def _alternatives(self, source: Mapping[str, Any]) -> dict[str, Any]:
@@ -169,7 +169,7 @@ def _identity(value: object) -> Hashable:
 
 def _reference(source: Mapping[str, Any]) -> str | None:
     """OpenAPI 3.0 allows a reference no siblings, so one with a description is in an `allOf`."""
-    wrapped = source.get("allOf") or ()
+    wrapped: list[Mapping[str, Any]] = source.get("allOf") or []
     target = (wrapped[0] if len(wrapped) == 1 else source).get("$ref")
     return None if target is None else str(target.rpartition("/")[2])
 
@@ -204,7 +204,7 @@ def _list_keys(source: Mapping[str, Any], go_type: bool) -> dict[str, tuple[str,
     keys = tuple(source.get("x-kubernetes-list-map-keys") or ())
     if "merge" in source.get("x-kubernetes-patch-strategy", "").split(","):
         merge_key = source.get("x-kubernetes-patch-merge-key")
-        return {"mergeKeys": keys or ((merge_key,) if merge_key else ())}
+        return {"mergeKeys": tuple(dict.fromkeys((merge_key, *keys))) if merge_key else ()}
     # The server enforces a list's type in custom resources only.
     distinct = not go_type and source.get("x-kubernetes-list-type") in ("map", "set")
     return {"listKeys": keys} if distinct else {}

@@ -29,6 +29,9 @@ log = logging.getLogger("kubeloop.crdsync")
 # Discovery does not list the kind of the `scale` subresource, and its own group does not define it.
 _SCALE, _HOME_OF_SCALE = Kind("autoscaling/v1", "Scale"), "apps/v1"
 
+_TRUSTED_FOR = 900.0
+"""No event tells of an upgraded server, so after this long even a watched answer is doubted."""
+
 
 class Keeper(Protocol):
     """What a registry asks of the controller that keeps it current."""
@@ -68,13 +71,12 @@ class SchemaRegistry:
         if found := kinds.select(group, version, kind):
             return found
         # An aggregated API can recover with no event.
-        if kinds.doubt(group, version) or not self._is_watched():
-            self._missed(self._kinds, None)
-            kinds = self._kinds.get()
-            if not (found := kinds.select(group, version, kind)) and (
-                doubt := kinds.doubt(group, version)
-            ):
-                raise doubt
+        trusted = self._is_watched() and not kinds.doubt(group, version)
+        self._missed(self._kinds, None, trusted=trusted)
+        kinds = self._kinds.get()
+        found = kinds.select(group, version, kind)
+        if not found and (doubt := kinds.doubt(group, version)):
+            raise doubt
         return found
 
     def versions(self, group: str, kind: str) -> Versions | None:
@@ -88,8 +90,8 @@ class SchemaRegistry:
         cell = self._cell_of(kind)
         if cell is None:
             return None
-        if kind not in cell.get().schemas and not self._is_watched():
-            self._missed(cell, _home(kind))
+        if kind not in cell.get().schemas:  # it is served, so they may be published by now
+            self._missed(cell, _home(kind), trusted=False)
         return cell.get().schemas.get(kind)
 
     def skeleton(self, kind: Kind) -> dict[str, Any] | None:
@@ -126,10 +128,8 @@ class SchemaRegistry:
         if (schema := self.schema(kind)) is None:
             return [FieldError(("kind",), "unchecked", "the server has no schema for this kind")]
         errors = validate(obj, schema)
-        if errors and not self._is_watched() and not self._is_built_in(kind):
-            # The CRD may have been edited since.
-            if cell := self._cell_of(kind):
-                self._missed(cell, _home(kind))
+        if errors and (cell := self._cell_of(kind)):  # the schema may have changed since
+            self._missed(cell, _home(kind), trusted=self._is_watched() or self._is_built_in(kind))
             if (newer := self.schema(kind)) and newer is not schema:
                 return validate(obj, newer)
         return errors
@@ -208,8 +208,10 @@ class SchemaRegistry:
     def _is_watched(self) -> bool:
         return (keeper := self._current_keeper()) is not None and keeper.sees_changes()
 
-    def _missed(self, cell: Cell[Any], api_version: str | None) -> None:
+    def _missed(self, cell: Cell[Any], api_version: str | None, *, trusted: bool) -> None:
         """Look again now, or if that was just done, as soon as the rate limit allows."""
+        if trusted and not cell.is_older_than(_TRUSTED_FOR):
+            return
         if not cell.refresh(unless_within=RETRY_INTERVAL) and (keeper := self._current_keeper()):
             keeper.refresh_later(api_version, RETRY_INTERVAL)
 

@@ -1,10 +1,10 @@
 """Keeps a `SchemaRegistry` current. Mirrors Kyverno's CRD sync, without its polling.
 
-- It watches the metadata of CRDs and APIServices. While they rest, it asks the server nothing
-  until the next resync.
+- It watches the metadata of CRDs and APIServices. While they rest, it asks the server nothing.
 - Discovery and OpenAPI lag behind an event, so it looks several times: often at first, and then,
   while the answers still disagree with the event, less and less often for a minute.
-- Where RBAC forbids a watch it does without, and asks again at each resync.
+- Where RBAC forbids a watch it does without, and at each resync refreshes everything and
+  tries the watch again.
 """
 
 import logging
@@ -56,7 +56,7 @@ class _Change:
 
 
 class CrdSync(Controller[Task]):
-    """Runs on standbys too. Every `resync` seconds it refreshes all that the registry holds."""
+    """Runs on standbys too. While it cannot watch, it refreshes every `resync` seconds."""
 
     needs_lease = False
 
@@ -93,7 +93,8 @@ class CrdSync(Controller[Task]):
     def reconcile(self, request: Request[Task]) -> Requeue | None:
         match request.key.type:
             case "resync":
-                self._look(at_everything=True)
+                if not self.sees_changes():
+                    self._look(at_everything=True)
                 for kind in (CRD, API_SERVICE):
                     self._watch_if_allowed(kind)
                 return Requeue(after=self._resync)
@@ -171,7 +172,9 @@ class CrdSync(Controller[Task]):
         if informer is not None:
             informer.close()
 
-    def _notice(self, kind: Kind, obj: Object, *, exists: bool = True, edited: bool = False) -> None:
+    def _notice(
+        self, kind: Kind, obj: Object, *, exists: bool = True, edited: bool = False
+    ) -> None:
         if obj.in_initial_list:  # anything may have happened before the watch began
             self._look(at_everything=True)
             return

@@ -7,7 +7,6 @@ long, is left to the server. No message quotes a value, so jsonschema's own are 
 import base64
 import contextvars
 import difflib
-import math
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -15,16 +14,15 @@ from typing import Any
 
 import jsonschema
 import msgspec
-import regex
-from jsonschema import Draft4Validator, ValidationError
+from jsonschema import Draft4Validator, Draft7Validator, ValidationError
 
 from ...machinery import Quantity
+from ...policy import PolicyError, regex_matches
 from .fields import FieldError
 from .openapi import Schema
 from .shapes import member, types_of
 
-_PATTERN_TIME = 0.25  # for all the patterns that one object meets
-_PATTERN_SIZE = 50_000  # with its repeats written out, as `regex` does when it compiles
+_PATTERN_TIME = 1.0  # once an object's patterns have taken this long, the rest are skipped
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d([.,]\d+)?([Zz]|[-+]\d\d:\d\d)")
 
 _NOUNS = {"object": "a map", "array": "a list", "integer": "an integer", "null": "null"}
@@ -167,22 +165,14 @@ def _may_match(pattern: str, text: str) -> bool:
     """False only if it surely does not. Whoever wrote the CRD chose the pattern."""
     budget, began = _budget.get(), time.thread_time()
     try:
-        if budget.seconds > 0 and _is_tractable(pattern):
-            compiled = regex.compile(pattern, cache_pattern=False)
-            return bool(compiled.search(text, timeout=budget.seconds, concurrent=True))
-    except (TimeoutError, RecursionError, regex.error):
-        pass
+        if budget.seconds > 0:
+            return regex_matches(pattern, text)
+    except PolicyError:
+        pass  # too large, or too slow
     finally:
         budget.seconds -= time.thread_time() - began
     budget.skipped = True
     return True
-
-
-def _is_tractable(pattern: str) -> bool:
-    if len(pattern) > _PATTERN_SIZE // 10:
-        return False
-    counts = re.findall(r"\{(\d{1,9})", pattern)
-    return len(pattern) * math.prod(max(int(count), 1) for count in counts) <= _PATTERN_SIZE
 
 
 def _parses(parse: Callable[[str], object]) -> Callable[[Any], bool]:
@@ -225,6 +215,7 @@ _Validator = jsonschema.validators.extend(  # type: ignore[no-untyped-call]
     {
         "additionalProperties": _additional,
         "format": _format,
+        "items": Draft7Validator.VALIDATORS["items"],  # Draft 4's wants a schema to be a dict
         "listKeys": _distinct,
         "pattern": _pattern,
         "required": _required,
