@@ -13,6 +13,8 @@ from ..flags import Flags
 COMMANDS = {
     "cluster": "Run a local etcd and kube-apiserver, and print the path of their kubeconfig.",
     "demo": "Show a controller at work on a local control plane.",
+    "new": "Write a small working operator, with its test and manifests, into a new folder.",
+    "policy": "Try Kyverno policies on files, or run their tests, with no cluster.",
 }
 
 
