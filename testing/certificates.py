@@ -21,9 +21,9 @@ class KeyPair(NamedTuple):
 
 
 class Authority:
-    def __init__(self) -> None:
+    def __init__(self, name: str = "kubeloop-test-ca") -> None:
         self._key = _new_key()
-        self._name = _name("kubeloop-test-ca")
+        self._name = _name(name)
         self.certificate = self._sign(
             self._builder(self._name, self._key, ca=True),
         )

@@ -290,6 +290,12 @@ class _Run:
         self._write("server.crt", server.certificate)
         self._write("server.key", server.key)
         self._write("tokens.key", signing_key())
+        # An authority of its own, so that no user's certificate can pass for the proxy's.
+        proxy_authority = Authority("kubeloop-test-front-proxy-ca")
+        proxy = proxy_authority.client(servers.FRONT_PROXY_USER, ())
+        self._write("front-proxy-ca.crt", proxy_authority.certificate)
+        self._write("front-proxy.crt", proxy.certificate)
+        self._write("front-proxy.key", proxy.key)
         tls = ssl.create_default_context(cafile=self._write("ca.crt", self._authority.certificate))
         tls.load_cert_chain(self._write("admin.pem", admin.certificate + admin.key))
         return tls

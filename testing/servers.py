@@ -19,6 +19,8 @@ _REQUEST_TIMEOUT = 30.0
 _PROBE_TIMEOUT = 2.0
 _PROBE_EVERY = 0.05
 
+FRONT_PROXY_USER = "front-proxy-client"
+
 
 @dataclass(frozen=True)
 class Endpoint:
@@ -132,6 +134,14 @@ def apiserver_flags(folder: Path, port: int, etcd: Endpoint, version: str) -> li
         f"--tls-cert-file={folder / 'server.crt'}",
         f"--tls-private-key-file={folder / 'server.key'}",
         f"--client-ca-file={folder / 'ca.crt'}",
+        # What the aggregator presents to an extension API server, and how it names the caller.
+        f"--proxy-client-cert-file={folder / 'front-proxy.crt'}",
+        f"--proxy-client-key-file={folder / 'front-proxy.key'}",
+        f"--requestheader-client-ca-file={folder / 'front-proxy-ca.crt'}",
+        f"--requestheader-allowed-names={FRONT_PROXY_USER}",
+        "--requestheader-username-headers=X-Remote-User",
+        "--requestheader-group-headers=X-Remote-Group",
+        "--requestheader-extra-headers-prefix=X-Remote-Extra-",
         "--authorization-mode=RBAC",
         "--service-account-issuer=https://kubernetes.default.svc",
         f"--service-account-key-file={folder / 'tokens.key'}",
