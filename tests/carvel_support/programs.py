@@ -1,0 +1,45 @@
+"""Finding and calling the real programs."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+TOOLS = Path(__file__).resolve().parents[2] / ".tools" / "bin"
+_DEBIAN = {
+    "docker-registry": "docker-registry",
+    "git": "git",
+    "gpg": "gnupg",
+    "ssh": "openssh-client",
+    "ssh-keygen": "openssh-client",
+    "sshd": "openssh-server",
+}
+
+
+def search_path():
+    """A value for PATH: what `make tools` installed, then the rest."""
+    return os.pathsep.join(dict.fromkeys([str(TOOLS), *os.get_exec_path(), "/usr/sbin"]))
+
+
+def find(name):
+    found = shutil.which(name, path=search_path())
+    return found and Path(found)
+
+
+def why_missing(name):
+    cure = f"install Debian's {_DEBIAN[name]}" if name in _DEBIAN else "run `make tools`"
+    return f"{name} was not found: {cure}"
+
+
+def call(name, *args, stdin="", env=(), cwd=None):
+    """Run a program that must succeed, and return its output."""
+    done = subprocess.run(
+        [find(name), *map(str, args)],
+        input=stdin,
+        env={**os.environ, **dict(env)},
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, f"{name} failed: {done.stderr}"
+    return done.stdout
