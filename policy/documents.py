@@ -160,7 +160,9 @@ def _json_documents(text: str) -> list[tuple[int, Any]]:
         try:
             _, position = json.JSONDecoder().raw_decode(text, found.end())
             documents.append((line, parse_json(text[found.end() : position])))
-        except (ValueError, RecursionError, PolicyError):
+        except (RecursionError, LimitExceeded):
+            raise LimitExceeded(f"line {line}: {_TOO_DEEP}") from None
+        except (ValueError, PolicyError):
             return []  # the YAML parser may take it, and otherwise names the line
         line += text.count("\n", found.end(), position)
     return [] if text[position:].strip() else documents
@@ -301,6 +303,8 @@ def _plain(text: str) -> Any:
         return text
     if _NOT_FINITE.fullmatch(text):
         raise PolicyError(f"JSON has no number {text}: quote it")
+    if text[0] == "." and re.search(r"(?<![0-9])_|_(?![0-9])", text):
+        return text
     digits = text.replace("_", "")
     if len(digits) < 100 and (found := _INTEGER.fullmatch(digits)):
         whole = int(digits, 8 if found[1] else 0)

@@ -35,7 +35,7 @@ MAX_EXPRESSION_SECONDS = 5.0
 
 # A regular expression's text, which is compiled in Python.
 MAX_REGEX_LENGTH = 8 * 1024
-# Its size with every counted repeat written out, as the matcher stores it.
+# Its size with every repeat written out, as the matcher stores it.
 MAX_REGEX_SIZE = 20_000
 # Its groups inside each other.
 MAX_REGEX_DEPTH = 32

@@ -80,7 +80,7 @@ def _common(signed: _Signed) -> dict[str, Any]:
     if not isinstance(key, rsa.RSAPublicKey):
         raise PolicyError("only RSA keys are supported")
     der, numbers = serialization.Encoding.DER, key.public_numbers()
-    names = _extension(signed, x509.SubjectAlternativeName) or x509.SubjectAlternativeName([])
+    names = list(_extension(signed, x509.SubjectAlternativeName) or ())
     return {
         "Raw": _base64(signed.public_bytes(der)),
         "RawSubject": _base64(signed.subject.public_bytes()),
@@ -97,10 +97,10 @@ def _common(signed: _Signed) -> dict[str, Any]:
             for e in signed.extensions
         ),
         "ExtraExtensions": None,
-        "DNSNames": _list(names.get_values_for_type(x509.DNSName)),
-        "EmailAddresses": _list(names.get_values_for_type(x509.RFC822Name)),
-        "IPAddresses": _list(map(str, names.get_values_for_type(x509.IPAddress))),
-        "URIs": _list(map(_url, names.get_values_for_type(x509.UniformResourceIdentifier))),
+        "DNSNames": _values(names, x509.DNSName),
+        "EmailAddresses": _values(names, x509.RFC822Name),
+        "IPAddresses": _list(map(str, _values(names, x509.IPAddress) or ())),
+        "URIs": _list(map(_url, _values(names, x509.UniformResourceIdentifier) or ())),
     }
 
 

@@ -223,7 +223,9 @@ class _Parser:
             return ord(found[0])
         if found := self._take(r"\\(0[0-7]{0,2}|[1-7][0-7]{1,2})"):
             return int(found[1], 8)
-        if found := self._take(r"\\x(?:([0-9a-fA-F]{2})|\{0*((?:10|[0-9a-fA-F])?[0-9a-fA-F]{1,4})\})"):
+        if found := self._take(
+            r"\\x(?:([0-9a-fA-F]{2})|\{0*((?:10|[0-9a-fA-F])?[0-9a-fA-F]{1,4})\})"
+        ):
             return int(found[1] or found[2], 16)
         if found := self._take(r"\\([afnrtv\0-/:-@\[-`{-\x7f])"):
             return ord(_CONTROLS.get(found[1], found[1]))

@@ -12,7 +12,14 @@ from .signatures import STRING, Function
 # Loopback and private as Go has them. Python's is_private takes in many more.
 _INTERNAL = [
     ip_network(network)
-    for network in ("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "::1", "fc00::/7")
+    for network in (
+        "127.0.0.0/8",
+        "10.0.0.0/8",
+        "172.16.0.0/12",
+        "192.168.0.0/16",
+        "::1",
+        "fc00::/7",
+    )
 ]
 
 

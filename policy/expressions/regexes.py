@@ -48,8 +48,8 @@ def _compile(pattern: str) -> _Compiled:
     syntax = re2.parse(pattern)
     if (size := _size(syntax.tree)) > MAX_REGEX_SIZE:
         raise LimitExceeded(
-            f"the regular expression has more than {MAX_REGEX_SIZE} parts once its counted "
-            "repeats are written out"
+            f"the regular expression has more than {MAX_REGEX_SIZE} parts once its repeats "
+            "are written out"
         )
     try:
         compiled = regex.compile(_spell(syntax.tree), regex.VERSION0, cache_pattern=False)
@@ -60,7 +60,8 @@ def _compile(pattern: str) -> _Compiled:
 
 def _size(node: re2.Node) -> int:
     if isinstance(node, re2.Repeat):
-        return 1 + max(1, node.most or node.least) * _size(node.item)
+        # The matcher stores each required copy and one more, so even `+` doubles its item.
+        return 1 + (node.least + 1) * _size(node.item)
     if isinstance(node, re2.Group):
         return sum(1 + sum(map(_size, items)) for items in node.alternatives)
     if isinstance(node, re2.Characters):

@@ -90,7 +90,7 @@ def _parse(text: str) -> Node:
             'characters than letters, digits and _ in "double quotes"'
         ) from None
     except exceptions.ParseError as error:
-        if error.token_type == "EOF":
+        if error.token_type in (None, "EOF"):
             raise PolicyError("syntax error: the expression ends too early") from None
         hint = '; put a key with a dash or a leading digit in "double quotes"'
         raise PolicyError(

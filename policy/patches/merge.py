@@ -89,6 +89,8 @@ def _merge_list(
         elif directive == "replace":
             present = []
     keys = list_keys(path)
+    if keys and not (present or all(_has_key(item, keys) for item in items)):
+        keys = None  # with nothing to merge into, kustomize asks for no key
     if keys:
         return _merge_by_key(present, items, keys, path, list_keys)
     if any(isinstance(item, dict) and _DIRECTIVE in item for item in items):
@@ -103,7 +105,7 @@ def _merge_by_key(
 ) -> list[Any]:
     patches: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for item in items:
-        if not isinstance(item, dict) or item.get(keys[0]) is None:
+        if not _has_key(item, keys):
             raise _error(path, f"each item needs its {keys[0]}, by which this list is merged")
         patches[_identity(item, keys)].append(item)
     untouched = _Elements(present, keys)
@@ -117,6 +119,10 @@ def _merge_by_key(
         if element is not None:
             merged.append(element)
     return merged + untouched.remaining()
+
+
+def _has_key(item: Any, keys: tuple[str, ...]) -> bool:
+    return isinstance(item, dict) and item.get(keys[0]) is not None
 
 
 def _identity(item: dict[str, Any], keys: tuple[str, ...]) -> str:
