@@ -5,6 +5,7 @@ The two are never merged. A reload swaps every value at once, or on a bad value 
 
 import base64
 import json
+import logging
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -17,7 +18,10 @@ from .. import Controller, Request, TerminalError
 from .kinds import CONFIG_MAP, SECRET
 from .references import names_and_versions
 
+log = logging.getLogger("kubeloop.carvel")
+
 NAME = "kapp-controller-config"
+LOADED = "the config is in force"
 SHORTEST_SYNC_PERIOD = 30.0
 
 _INSTALL_SYNC_PERIOD = 600.0
@@ -83,6 +87,7 @@ class ConfigController(Controller[Key]):
         except BadConfig as error:
             raise BadConfig(f"{self._key}: {error}") from None
         self._apply(self.current)
+        log.info(LOADED)
 
     def reconcile(self, request: Request[Key]) -> None:
         try:

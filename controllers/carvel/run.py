@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 
 from ...client import ApiError
 from ...delivery import DeployResult, Result
-from ...machinery import Key, KubeloopError, Object, Stop, Stopped
+from ...machinery import Key, KubeloopError, Object, Stopped
 from .. import Request, add_finalizer
 from .context import Context
 from .status import Status, now

@@ -83,19 +83,18 @@ class Syncer(Controller[Key]):
             # Not from the cache: a new leader's may lack the last one's final status.
             obj = self.context.client.get(self.kind, request.key)
         except NotFound:
-            return self._forget(request.key)
+            self.context.metrics.forget(self.kind.kind, request.key)
+            self._references.forget(request.key)
+            return None
         self.context.metrics.see(self.kind.kind, obj.key)
         with contextlib.suppress(NotFound):  # it went meanwhile, which is an event of its own
             if self.is_paused(obj):
-                return self._pause(obj)
-            if obj.deletion_timestamp:
+                self._pause(obj)
+            elif obj.deletion_timestamp:
                 return self._delete(obj, request)
-            return self._sync_if_due(obj, request)
+            else:
+                return self._sync_if_due(obj, request)
         return None
-
-    def _forget(self, key: Key) -> None:
-        self.context.metrics.forget(self.kind.kind, key)
-        self._references.forget(key)
 
     def _pause(self, obj: Object) -> None:
         status = Status(self.context.client, obj)

@@ -29,20 +29,14 @@ from kubeloop.controllers.carvel.kinds import (
 from kubeloop.controllers.carvel.status import condition_of
 from kubeloop.testing import eventually
 
-PATH = os.pathsep.join(
-    [str(Path(__file__).resolve().parents[2] / ".tools/bin"), os.environ["PATH"]]
-)
+from .programs import search_path
+
 PATIENCE = 90
 ACCOUNT = "deployer"
 RBAC = "rbac.authorization.k8s.io/v1"
 # kapp would sleep for seconds between its looks at what it has changed.
 QUICK = ["--wait-check-interval=100ms", "--apply-check-interval=100ms"]
 EVERYTHING = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
-
-
-def require_programs(require, *names):
-    for name in names or ("vendir", "ytt", "kbld", "kapp"):
-        require(shutil.which(name, path=PATH), f"{name} is not installed: run `make tools`")
 
 
 class Process:
@@ -53,7 +47,7 @@ class Process:
         self.work = self._folder / "work"
         environment = {
             **os.environ,
-            "PATH": PATH,
+            "PATH": search_path(),
             "TMPDIR": str(self._folder),
             "KAPPCTRL_MEM_TMP_DIR": str(self.work),
             **{name: str(value) for name, value in variables.items()},
