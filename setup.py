@@ -15,7 +15,7 @@ SHIPPED = [
     "testing",
     "workqueue",
 ]
-DATA = ["*.yaml", "*.css"]
+DATA = ["*.yaml", "*.css", "*.tmpl"]
 
 folders = find_namespace_packages(
     include=[*SHIPPED, *(f"{top}.*" for top in SHIPPED)], exclude=["*.__pycache__"]

@@ -1,9 +1,11 @@
 """The part of `Client` that is about a connection: making one, tying it to a Stop, raw requests."""
 
+import base64
 import copy
 import math
 import os
 import sys
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypedDict, Unpack
@@ -114,6 +116,24 @@ class Session:
     def namespace(self) -> str:
         """The context's or the Pod's namespace. No call uses it unless it is passed."""
         return self._transport.settings.namespace
+
+    def cluster(self) -> dict[str, str | bool]:
+        """Return the `cluster` entry of a kubeconfig for this server. It has no user's credentials.
+
+        It is for a program that you start under another identity.
+        """
+        settings = self._transport.settings
+        deadline = time.monotonic() + self._transport.timeout
+        ca = settings.credentials.current(self._tie(), deadline).ca
+        endpoint = settings.endpoint
+        entry: dict[str, str | bool | None] = {
+            "server": endpoint.url,
+            "certificate-authority-data": endpoint.verify and base64.b64encode(ca or b"").decode(),
+            "insecure-skip-tls-verify": not endpoint.verify,
+            "tls-server-name": endpoint.server_name,
+            "proxy-url": endpoint.proxy,
+        }
+        return {field: value for field, value in entry.items() if value}
 
     def bound(self, stop: Stop) -> Self:
         """Return a view of this client whose calls raise Stopped once `stop` is set.
