@@ -53,7 +53,7 @@ class Status:
         An `error` comes with a `useful` message, by default itself. Only success clears that, so
         the last failure stays readable while the next attempt runs.
         """
-        error, useful = status_text(error.encode()), status_text(useful.encode())
+        error, useful = clip(error), clip(useful)
         entry = {"type": condition, "status": "True"} | ({"message": error} if error else {})
         description = _DESCRIPTIONS[condition] + (f": {error}" if error else "")
         self.set(conditions=[entry], friendlyDescription=description)
@@ -92,3 +92,8 @@ def condition_of(status: Mapping[str, Any]) -> str:
 def now() -> str:
     """The time, as a status spells it."""
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def clip(text: str) -> str:
+    """Cut the middle out of a text that would make the status too large to store."""
+    return status_text(text.encode(errors="replace"))

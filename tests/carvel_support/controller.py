@@ -74,7 +74,7 @@ class Process:
 
     def logs(self, words):
         eventually(lambda: self.popen.poll() is not None or words in self.log, timeout=PATIENCE)
-        assert words in self.log
+        assert words in self.log, self.log
         return self
 
     def started(self):
