@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test chaos lint check-package bench demo tools clean
+.PHONY: test chaos conformance lint check-package bench demo tools clean
 
 test: $(VENV)/.dev
 	$(BIN)/pytest $(ARGS)
@@ -22,6 +22,9 @@ check-package: $(VENV)/.dev
 
 demo: $(VENV)/.base
 	@$(BIN)/kubeloop demo $(ARGS)
+
+conformance: $(VENV)/.base .tools/bin/chainsaw
+	@$(BIN)/python tests/conformance/run.py $(ARGS)
 
 bench: .tools/bench/harness/.ready
 	@.tools/bench/harness/bin/python -m bench $(if $(filter-out 0,$(QUICK)),--quick) $(ARGS)

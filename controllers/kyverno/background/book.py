@@ -1,0 +1,116 @@
+"""The policies as their watch has told them, each compiled once for a generation.
+
+The cache would not do. It can be ahead of the events, and the clean-up after a rule depends on the
+last state in which the rule was seen, which may be one that no reconcile ever read.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from ....informers import InformerFactory, Registration, drop_managed_fields
+from ....machinery import Key, Kind, Object, Stop
+from ....policy import Policy, compile_policy
+from ..services import POLICIES
+
+
+class Wishes(NamedTuple):
+    """What a rule says about its end, read without compiling it: a faulty rule has wishes too."""
+
+    synchronize: bool
+    orphan: bool
+
+
+def kind_of(policy: Key) -> Kind:
+    return POLICIES[bool(policy.namespace)]
+
+
+def rules_in(policy: Object) -> Iterator[tuple[str, dict[str, Any]]]:
+    rules = policy.at("spec", "rules")
+    for rule in rules if isinstance(rules, list) else ():
+        if isinstance(rule, dict) and isinstance(rule.get("name"), str):
+            yield rule["name"], rule
+
+
+class Book:
+    def __init__(self, informers: InformerFactory, on_change: Callable[[Key], None]) -> None:
+        self._informers = [informers.get(k, transform=drop_managed_fields) for k in POLICIES]
+        self._on_change = on_change
+        self._registrations: list[Registration] = []
+        self._lock = threading.Lock()  # guards the three fields below
+        self._latest: dict[Key, Object] = {}
+        self._compiled: dict[Key, Policy] = {}
+        self._wishes: dict[Key, dict[tuple[str, str], Wishes]] = {}  # by policy uid and rule
+
+    def open(self, stop: Stop) -> bool:
+        """Read every policy, and go on listening. False if stopped first."""
+        self._registrations = [
+            informer.add_handler(
+                on_add=self._put, on_update=self._update, on_delete=self._remove, name="policies"
+            )
+            for informer in self._informers
+        ]
+        return all(one.wait_for_sync(stop=stop) for one in self._registrations)
+
+    def close(self) -> None:
+        for registration in self._registrations:
+            registration.close()
+        with self._lock:
+            self._latest, self._compiled, self._wishes = {}, {}, {}
+
+    def keys(self) -> list[Key]:
+        with self._lock:
+            return list(self._latest)
+
+    def cached(self, key: Key) -> Object | None:
+        """The newest state that this process knows, with its own writes to the status."""
+        return self._informers[bool(key.namespace)].lister.get(key)
+
+    def read(self, key: Key) -> tuple[Object, Policy] | None:
+        with self._lock:
+            obj, policy = self._latest.get(key), self._compiled.get(key)
+        if obj is None:
+            return None
+        if policy is None or (policy.uid, policy.generation) != (obj.uid, obj.generation):
+            manifest = obj.to_dict()
+            manifest.pop("status", None)
+            policy = compile_policy(manifest)
+            with self._lock:
+                if key in self._latest:
+                    self._compiled[key] = policy
+        return obj, policy
+
+    def wishes(self, key: Key) -> dict[tuple[str, str], Wishes]:
+        """Those heard since `forget`, also of rules and policies that are gone."""
+        with self._lock:
+            return dict(self._wishes.get(key, ()))
+
+    def forget(self, key: Key, wishes: dict[tuple[str, str], Wishes]) -> None:
+        with self._lock:
+            if self._wishes.get(key) == wishes:
+                del self._wishes[key]
+
+    def _put(self, obj: Object) -> None:
+        wishes = {(obj.uid, name): _wishes(rule) for name, rule in rules_in(obj)}
+        with self._lock:
+            self._latest[obj.key] = obj
+            self._wishes.setdefault(obj.key, {}).update(wishes)
+        self._on_change(obj.key)
+
+    def _update(self, old: Object, new: Object) -> None:
+        # A change to the status counts too: somebody may have overwritten ours.
+        self._put(new)
+
+    def _remove(self, obj: Object) -> None:
+        with self._lock:
+            self._latest.pop(obj.key, None)
+            self._compiled.pop(obj.key, None)
+        self._on_change(obj.key)
+
+
+def _wishes(rule: dict[str, Any]) -> Wishes:
+    generate = rule.get("generate")
+    generate = generate if isinstance(generate, dict) else {}
+    return Wishes(
+        generate.get("synchronize") is True, bool(generate.get("orphanDownstreamOnPolicyDelete"))
+    )

@@ -1,0 +1,107 @@
+"""From what is due for a pair to what its rule does: run, clean up, or nothing.
+
+This is the part of Kyverno's admission webhook, for events that a watch saw or a sweep inferred.
+"""
+
+from collections.abc import Iterator
+
+from ....machinery import Object
+from ....policy import Manifest, Skipped, Trigger
+from .kit import Kit
+from .pairs import CREATE, DELETE, UPDATE, Change, Due, Pair
+from .run import Run
+from .served import Active, Served
+from .stamps import without_stamp
+
+
+class Decision:
+    def __init__(self, kit: Kit, served: Served, active: Active, pair: Pair, run: Run) -> None:
+        self._kit, self._served, self._pair, self._run = kit, served, pair, run
+        self._active, self._rule, self._traits = active, active.rule, active.traits
+
+    def act_on(self, due: Due) -> None:
+        obj = None if due.gone else self._read()
+        if obj is None or obj.deletion_timestamp is not None:
+            self._bury(due.last)
+        elif not self._kit.services.config.filtered(obj.kind, obj.namespace, obj.name):
+            self._serve(without_stamp(obj), due)
+
+    def _read(self) -> Object | None:
+        cached = self._served.caches.trigger(self._active, self._pair)
+        # An exception's conditions may read more of the trigger than the rule does.
+        exceptions = self._kit.services.exceptions()
+        if cached is not None and all(one.needs_only_metadata for one in exceptions):
+            return cached
+        live = self._kit.cluster.read(self._pair.kind, self._pair.trigger)
+        return live if live is not None and live.uid == self._pair.uid else None
+
+    def _bury(self, last: Object | None) -> None:
+        if self._traits.cleans_up:
+            self._run.clean_up()
+        elif last is not None:
+            manifest = without_stamp(last)
+            self._try(self._admitted(manifest, Change(DELETE), manifest))
+        self._served.sources.forget(self._pair)
+
+    def _serve(self, manifest: Manifest, due: Due) -> None:
+        old = None if due.old is None else without_stamp(due.old)
+        ran = False
+        for change in due.changes:
+            if self._traits.reads_operation or not ran:
+                before = old if change.operation == UPDATE else None
+                ran = self._try(self._admitted(manifest, change, before)) or ran
+        if ran and not due.refresh:
+            return
+        if not ran and due.edited and self._rule.synchronize and self._has_lapsed(manifest, old):
+            self._run.clean_up()
+            return
+        if due.refresh and self._rule.synchronize:
+            if any(self._try(one, any_operation=True) for one in self._repeats(manifest)):
+                return
+        elif due.scan and not ran:
+            self._try(Trigger(manifest))
+
+    def _repeats(self, manifest: Manifest) -> Iterator[Trigger]:
+        """The operation under which the pair was first served is not stored, so try each."""
+        yield self._admitted(manifest, Change(""), None)
+        if self._traits.reads_operation:
+            yield self._admitted(manifest, Change(CREATE), None)
+            yield self._admitted(manifest, Change(UPDATE), manifest)
+
+    def _has_lapsed(self, manifest: Manifest, old: Manifest | None) -> bool:
+        """Whether the trigger's own change has ended the rule's hold on it."""
+        now = self._admitted(manifest, Change(UPDATE), old)
+        if self._run.mismatches(now):
+            return True
+        if self._traits.steady:
+            return all(map(self._fails_preconditions, self._repeats(manifest)))
+        # The preconditions also read something else, which may be all that has changed.
+        if old is None or not self._fails_preconditions(now):
+            return False
+        before = self._run.evaluate(self._admitted(old, Change(UPDATE), old), any_operation=True)
+        return not isinstance(before, Skipped)
+
+    def _fails_preconditions(self, trigger: Trigger) -> bool:
+        result = self._run.evaluate(trigger, any_operation=True)
+        return isinstance(result, Skipped) and result.cause == "preconditions"
+
+    def _try(self, trigger: Trigger, *, any_operation: bool = False) -> bool:
+        evaluation = self._run.evaluate(trigger, any_operation=any_operation)
+        if isinstance(evaluation, Skipped):
+            return False
+        self._run.carry_out(evaluation, trigger)
+        return True
+
+    def _admitted(self, manifest: Manifest, change: Change, old: Manifest | None) -> Trigger:
+        """The trigger with the admission request that Kyverno would have been sent."""
+        kind, key = self._pair.kind, self._pair.trigger
+        resource = self._kit.client.resource(kind)
+        api = {"group": kind.group, "version": kind.version}
+        request = {
+            "name": key.name,
+            "namespace": key.name if kind == ("v1", "Namespace") else key.namespace,
+            "kind": {**api, "kind": kind.kind},
+            "resource": {**api, "resource": resource.plural},
+            "dryRun": False,
+        }
+        return Trigger(manifest, old, change.operation, change.subresource, request)

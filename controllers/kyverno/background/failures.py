@@ -1,0 +1,58 @@
+"""What a failed run means: wait for it to heal, or try a few times and give up."""
+
+from collections.abc import Iterator
+
+from ....client import ApiError, Forbidden, Unauthorized, UnknownKind
+from ....informers import StaleCache, SyncTimeout
+from ....machinery import KubeloopError
+from ....policy import LookupFailed, PolicyError, SourceMissing
+
+TRIES = 5  # as Kyverno's
+
+FORESEEN = (PolicyError, LookupFailed, ApiError, StaleCache, ValueError)
+
+
+class RuleFailed(KubeloopError):
+    """All that went wrong in one run. The rest of the run was carried out."""
+
+    def __init__(self, errors: list[Exception]) -> None:
+        more = f" (and {len(errors) - 1} more)" if len(errors) > 1 else ""
+        super().__init__(f"{errors[0]}{more}")
+        self.errors = errors
+
+    @property
+    def lacks_only_sources(self) -> bool:
+        return all(isinstance(error, SourceMissing) for error in self.errors)
+
+    @property
+    def may_heal(self) -> bool:
+        """Whether something outside the policy and its trigger is in the way."""
+        return any(
+            isinstance(error, SourceMissing) or is_passing(error) or refusal(error)
+            for error in self.errors
+        )
+
+
+def is_passing(error: BaseException) -> bool:
+    """An outage, which is no news about the policy."""
+    return any(
+        isinstance(cause, StaleCache | SyncTimeout | Unauthorized)
+        or (isinstance(cause, ApiError) and cause.transient)
+        for cause in _causes(error)
+    )
+
+
+def refusal(error: BaseException) -> str | None:
+    """The metric's name for it, if the cluster has to change before the rule can work."""
+    for cause in _causes(error):
+        if isinstance(cause, UnknownKind):
+            return "unknown_kind"
+        if isinstance(cause, Forbidden) and " cannot " in str(cause):  # and not a quota
+            return "forbidden"
+    return None
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__

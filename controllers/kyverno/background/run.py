@@ -1,0 +1,211 @@
+"""Evaluates one rule for one trigger and carries it out. Both modes do all their writing here."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any
+
+from ....client import ApiError, NotLeader
+from ....machinery import Key, Kind, Object
+from ....policy import (
+    Downstream,
+    Evaluation,
+    Skipped,
+    SourceMissing,
+    TargetMissing,
+    Trigger,
+    labels,
+)
+from .failures import FORESEEN, RuleFailed, is_passing, refusal
+from .kit import Kit
+from .ownership import handles, is_copy, is_from
+from .pairs import CREATE, Pair
+from .served import Active, Served
+from .sources import Reading
+
+log = logging.getLogger("kubeloop.kyverno")
+
+BY_TRIGGER = "trigger"  # the index of a cache of downstream objects
+
+
+class Run:
+    """Use it as a context manager, which raises RuleFailed at the end if anything failed."""
+
+    def __init__(
+        self, kit: Kit, served: Served, active: Active, pair: Pair, *, fresh: bool
+    ) -> None:
+        """`fresh`: the trigger has just changed, so its namespace's labels are read live."""
+        self._kit, self._served, self._pair = kit, served, pair
+        self._policy, self._rule = active.policy, active.rule
+        self._reading = Reading(served.sources, pair, active.rule, fresh=fresh)
+        self._engine = kit.engine_on(self._reading)
+        self._errors: list[Exception] = []
+        self._trigger: Trigger | None = None
+        self._ran = False
+        self._began = time.monotonic()
+        self.patched: set[Hashable] = set()
+        """The targets that need nothing more. Fill it to resume an earlier attempt."""
+
+    @property
+    def hears_of_sources(self) -> bool:
+        return self._reading.watched
+
+    def __enter__(self) -> "Run":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, FORESEEN) and not isinstance(error, NotLeader):
+            self._failed(error)
+        elif error is not None:
+            return
+        if self._ran and not self._errors:
+            following = self._reading.interests if self._rule.synchronize else set()
+            self._served.sources.keep_only(self._pair, following)
+        if self._trigger is not None:
+            result = "error" if self._errors else "pass" if self._ran else "skip"
+            seconds = time.monotonic() - self._began
+            metrics = self._kit.services.metrics
+            metrics.rule_ran(self._policy, self._rule, self._trigger, result, seconds)
+        refused = next((str(error) for error in self._errors if refusal(error)), None)
+        self._served.note_refusal(self._pair, refused)
+        if self._errors:
+            raise RuleFailed(self._errors) from None
+
+    def mismatches(self, trigger: Trigger) -> bool:
+        """Whether the trigger fails `match` or `exclude` under every operation."""
+        reason = self._engine.mismatch(self._policy, self._rule, trigger, ignore_operations=True)
+        return reason is not None
+
+    def evaluate(self, trigger: Trigger, *, any_operation: bool = False) -> Skipped | Evaluation:
+        self._trigger = self._trigger or trigger
+        policy, engine = self._policy, self._engine
+        if policy.apply_one:
+            for rule in policy.rules[: policy.rules.index(self._rule)]:
+                if (rule.generates, rule.mutates_existing) == (
+                    self._rule.generates,
+                    self._rule.mutates_existing,
+                ) and not isinstance(
+                    engine.evaluate(policy, rule, trigger, ignore_operations=any_operation), Skipped
+                ):
+                    return Skipped("exception", f"applyRules is One, and {rule.name} applies")
+        return engine.evaluate(policy, self._rule, trigger, ignore_operations=any_operation)
+
+    def carry_out(self, evaluation: Evaluation, trigger: Trigger) -> None:
+        self._trigger, self._ran = trigger, True
+        if self._rule.generates:
+            self._generate(evaluation, trigger)
+        else:
+            self._mutate(evaluation)
+
+    def clean_up(self) -> None:
+        """Delete all that the rule made for the trigger."""
+        self._served.sources.forget(self._pair)
+        for obj in self._owned():
+            with self._apart():
+                self._kit.ownership.delete(obj)
+
+    def _generate(self, evaluation: Evaluation, trigger: Trigger) -> None:
+        generated = evaluation.generate()
+        for failure in generated.failures:
+            self._failed(failure)
+        for wanted in generated.downstream:
+            with self._apart():
+                self._write(wanted)
+        # After any other failure, what is missing from the result may still be wanted.
+        complete = all(isinstance(failure, SourceMissing) for failure in generated.failures)
+        if complete and self._rule.synchronize and trigger.operation != CREATE:
+            self._prune({_place(one.resource.kind, one.key) for one in generated.downstream})
+
+    def _write(self, wanted: Downstream) -> None:
+        kind, writer = wanted.resource.kind, self._kit.writer
+        self._served.admit_kind(self._rule.name, kind)
+        if wanted.source is not None:
+            try:
+                writer.mark_source(wanted.source)
+            except ApiError as error:  # a refused term refuses the next write too
+                log.warning("%s cannot label its source: %s", self._pair, error)
+        apply = self._policy.use_server_side_apply
+        if self._rule.synchronize:
+            cache = self._served.caches.downstream(kind)
+            cached = None if cache is None else cache.lister.get(wanted.key)
+            made = writer.synchronize(wanted, cached, apply=apply, expect_absent=cache is not None)
+        else:
+            made = writer.provide(wanted, apply=apply)
+        if made is not None:
+            log.debug("generated %s %s by %s", kind.kind, wanted.key, self._pair)
+            self._kit.services.events.generated(self._policy, self._rule.name, made)
+
+    def _prune(self, wanted: set[tuple[str, str, Key]]) -> None:
+        """Delete the copies whose source has gone."""
+        lists = any(form.type == "cloneList" for form in self._rule.forms)
+        if not (lists or self._reading.missing):
+            return
+        for obj in self._owned():
+            if is_copy(obj) and _place(obj.kind, obj.key) not in wanted:
+                with self._apart():
+                    if self._lost_its_source(obj, lists):
+                        self._kit.ownership.delete(obj)
+
+    def _lost_its_source(self, copy: Object, may_be_namesake: bool) -> bool:
+        namespace = copy.labels.get(labels.SOURCE_NAMESPACE, "")
+        if may_be_namesake:
+            source = self._kit.cluster.read(
+                copy.kind, Key(namespace, copy.name), metadata_only=True
+            )
+            return source is None or copy.labels.get(labels.SOURCE_UID) not in (None, source.uid)
+        return (copy.kind.group, copy.kind.kind, namespace) in self._reading.missing
+
+    def _owned(self) -> list[Object]:
+        pair, unwatched = self._pair, []
+        found: dict[str, Object] = {}
+        for kind in self._served.entry(pair.rule).kinds:
+            if (cache := self._served.caches.downstream(kind)) is None:
+                unwatched.append(kind)
+                continue
+            for handle in handles(pair):
+                found.update((obj.uid, obj) for obj in cache.lister.by_index(BY_TRIGGER, handle))
+        found.update((obj.uid, obj) for obj in self._kit.ownership.of_pair(pair, unwatched))
+        return [obj for obj in found.values() if is_from(obj, pair.policy, pair.rule)]
+
+    def _mutate(self, evaluation: Evaluation) -> None:
+        targets = evaluation.targets()
+        for failure in targets.failures:
+            # A namespace that is being emptied loses its targets as fast as its triggers.
+            if not (isinstance(failure, TargetMissing) and self._is_in_going_namespace()):
+                self._failed(failure)
+        for target in targets.found:
+            place = (target.entry, target.resource, target.key)
+            if place not in self.patched:
+                with self._apart(target.object):
+                    if self._kit.mutator.mutate(evaluation, target):
+                        events = self._kit.services.events
+                        events.mutated(self._policy, self._rule.name, target.object)
+                    self.patched.add(place)
+
+    def _is_in_going_namespace(self) -> bool:
+        namespace, name = self._pair.trigger
+        is_namespace = self._pair.kind == Kind("v1", "Namespace")
+        return self._kit.cluster.is_going(name if is_namespace else namespace)
+
+    @contextlib.contextmanager
+    def _apart(self, related: Mapping[str, Any] | None = None) -> Iterator[None]:
+        """A failure within does not keep the run from its other objects."""
+        try:
+            yield
+        except NotLeader:
+            raise
+        except FORESEEN as error:
+            self._failed(error, related)
+
+    def _failed(self, error: Exception, related: Mapping[str, Any] | None = None) -> None:
+        self._errors.append(error)
+        if reason := refusal(error):
+            self._kit.services.metrics.refused(self._policy, self._rule.name, reason)
+        if not is_passing(error):
+            related = related or (self._trigger.object if self._trigger else None)
+            self._kit.report(self._policy, self._rule.name, str(error), related)
+
+
+def _place(kind: Kind, key: Key) -> tuple[str, str, Key]:
+    return kind.group, kind.kind, key
