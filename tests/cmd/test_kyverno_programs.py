@@ -1,12 +1,8 @@
 """Both Kyverno programs and their shared set-up, as processes, under the documented RBAC."""
 
-import contextlib
 import json
-import os
 import re
 import socket
-import subprocess
-import sys
 import threading
 import urllib.request
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -51,7 +47,7 @@ def plane():
     with ControlPlane() as plane, plane.client() as client:
         plane.install_crds(*crds.load("generaterequests", "clusterpolicies"))
         make(client, Kind("v1", "Namespace"), "kyverno")
-        make(client, Kind("kyverno.io/v1", "ClusterPolicy"), "policy")
+        make(client, Kind("kyverno.io/v1", "ClusterPolicy"), "policy", spec={})
         blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/programs.md").read_text(), re.S)
         for role in map(client.create, yaml.safe_load_all("---\n".join(blocks))):
             make(
@@ -76,44 +72,6 @@ def webhooks(admin):
     for kind, name in SIX | BYSTANDERS:
         make(admin, kind, name)
     return lambda: {(kind, it.name) for kind in (MUTATING, VALIDATING) for it in admin.list(kind)}
-
-
-class Process(subprocess.Popen):
-    def __init__(self, name, flags, env, log):
-        self._log = log
-        command = [sys.executable, "-m", MODULES[name].__name__, *map(str, flags)]
-        with log.open("w") as stream:
-            super().__init__(command, stdout=stream, stderr=stream, env={**os.environ, **env})
-
-    @property
-    def log(self):
-        return self._log.read_text()
-
-    def logs(self, words):
-        eventually(lambda: self.poll() is not None or words in self.log)
-        assert words in self.log
-
-    def ends_with(self, code):
-        assert self.wait(30) == code, self.log
-        assert "Traceback" not in self.log
-        return self.log.splitlines()[-1]
-
-    def stops_cleanly(self):
-        self.terminate()
-        self.ends_with(0)
-
-
-@pytest.fixture
-def start(tmp_path):
-    with contextlib.ExitStack() as stack:
-
-        def start(name, *flags, **env):
-            log = tmp_path / f"{len(list(tmp_path.glob('*.log')))}.log"
-            process = stack.enter_context(Process(name, flags, env, log))
-            stack.callback(process.kill)
-            return process
-
-        yield start
 
 
 @pytest.fixture

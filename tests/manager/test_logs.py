@@ -150,3 +150,23 @@ def test_a_bad_option_is_refused_before_anything_changes(stream, options, cure):
     with pytest.raises(ValueError, match=cure):
         configure_logging(**options)
     assert logging.getLogger().handlers == handlers
+
+
+@pytest.mark.parametrize(
+    ("time_format", "shown"),
+    [
+        ("default", "2001-09-09T01:46:40.250Z"),
+        ("iso8601", "2001-09-09T01:46:40.250Z"),
+        ("rfc3339", "2001-09-09T01:46:40Z"),
+        ("rfc3339nano", "2001-09-09T01:46:40.250000Z"),
+        ("epoch", 1_000_000_000.25),
+        ("millis", 1_000_000_000_250),
+        ("nanos", 1_000_000_000_250_000_000),
+    ],
+)
+def test_the_time_is_written_as_asked(stream, time_format, shown):
+    for format in ("text", "json"):
+        configure_logging(format=format, stream=stream, time_format=time_format)
+        library.handle(logging.makeLogRecord({"created": 1e9 + 0.25, "levelno": logging.INFO}))
+    text, as_json = stream.getvalue().splitlines()
+    assert (text.split()[0], json.loads(as_json)["time"]) == (str(shown), shown)

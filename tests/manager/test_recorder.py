@@ -1,6 +1,7 @@
 """The event recorder, as seen in the cluster and in the metrics."""
 
 import logging
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -278,3 +279,32 @@ def test_a_bad_event_neither_raises_nor_holds_up_the_next(
 def test_a_name_that_the_server_would_refuse_is_refused_at_once(new_manager, name):
     with pytest.raises(ValueError, match="cannot name a recorder"):
         new_manager().recorder(name)
+
+
+def test_several_workers_write_every_event_when_there_is_no_ration(
+    running, new_manager, thing, events, registry
+):
+    options = EventOptions(workers=3, ration=False)
+    with running(new_manager(events=options)) as manager:
+        for number in range(40):
+            manager.recorder("sites").warning(thing(), "Stuck", "no", related=thing(f"n{number}"))
+        eventually(lambda: len(events()) == 40)
+        assert [thread.name for thread in threading.enumerate()].count("kubeloop-events") == 3
+    assert dropped(registry) == {}
+
+
+def test_events_have_a_rate_limit_of_their_own(running, new_manager, thing, events):
+    with running(new_manager(events=EventOptions(qps=0.001, burst=3))) as manager:
+        for number in range(10):
+            manager.recorder("sites").normal(thing(f"n{number}"), "Made", "made")
+        eventually(events)
+        for _ in range(10):
+            manager.client.request("GET", "/version")
+        eventually(lambda: len(events()) == 2)  # discovery took the other turn
+    assert (len(events()), manager.status()["events_dropped"]) == (2, 8)
+
+
+@pytest.mark.parametrize("bad", [{"max_queued": -1}, {"workers": 0}, {"qps": 0}, {"burst": 0}])
+def test_options_that_could_write_nothing_are_refused(bad):
+    with pytest.raises(ValueError):
+        EventOptions(**bad)

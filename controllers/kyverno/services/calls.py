@@ -1,5 +1,6 @@
 """The two forms of `apiCall`: to the API server, and to a service."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ from ....client import ApiError, Client
 from ....policy import LookupFailed, Manifest, Service
 from . import web
 from .options import ServiceOptions
+
+_URL_LOGIN = re.compile(r"\w+://[^/?#]*@")
 
 
 class Calls:
@@ -26,7 +29,8 @@ class Calls:
 
     def service(self, method: str, service: Service, body: Manifest | None) -> Any:
         headers = dict(service.headers)
-        if "authorization" not in map(str.lower, headers) and (token := self._scoped_token()):
+        has_login = "authorization" in map(str.lower, headers) or _URL_LOGIN.match(service.url)
+        if not has_login and (token := self._scoped_token()):
             headers["Authorization"] = f"Bearer {token}"
         call = web.Call(
             service.url,

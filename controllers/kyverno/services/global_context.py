@@ -82,6 +82,9 @@ class _Loaded:
 
     def data(self) -> Any:
         if self.informer is not None:
+            status = self.informer.status()
+            if status.state == "failing" and not status.synced:  # the lister would wait in vain
+                raise LookupFailed(status.last_error)
             found = sorted(self.informer.lister.list(), key=lambda obj: obj.key)
             return [obj.to_dict() for obj in found]
         if self.answer is None:

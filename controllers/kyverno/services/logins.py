@@ -148,8 +148,10 @@ def _best(auths: Mapping[str, Login], registry: str, repository: str) -> Login |
 
 
 def _same_host(pattern: str, host: str) -> bool:
-    globs, labels = re.split("[.:]", pattern), re.split("[.:]", host)
-    return pattern == host or (len(globs) == len(labels) and all(map(fnmatchcase, labels, globs)))
+    (names, _, wanted_port), (name, _, port) = pattern.partition(":"), host.partition(":")
+    globs, labels = names.split("."), name.split(".")
+    fits = len(globs) == len(labels) and all(map(fnmatchcase, labels, globs))
+    return fits and wanted_port == port
 
 
 def _from_helper(helper: str, registry: str, repository: str) -> Login | None:
