@@ -39,7 +39,9 @@ MAX_REGEX_LENGTH = 8 * 1024
 MAX_REGEX_SIZE = 20_000
 # Its groups inside each other.
 MAX_REGEX_DEPTH = 32
-# One match, or one replacement of all matches. The matcher backtracks, unlike RE2.
+# The size of its groups under `*` or `+`, times the text: the matcher remembers each round.
+MAX_REGEX_STATE = 1_000_000
+# Processor time for one match, or one replacement of all. The matcher backtracks, unlike RE2.
 MAX_REGEX_SECONDS = 1.0
 
 # A glob's stretch with `?` between two stars, times the text: it may be tried at every place.
@@ -50,3 +52,12 @@ MAX_GLOB_PAIRS = 1_000_000
 # Elements tried against templates, plus the size of their copies, in one strategic merge patch;
 # or what `copy` operations and padding add in one JSON patch.
 MAX_PATCH_GROWTH = 8 * _MIB
+
+# Variables that turn up in the results of others, in one fragment. Each may yield many more.
+MAX_RESCANNED_VARIABLES = 10_000
+# The context entries of one rule, with those of its loops and targets.
+MAX_CONTEXT_ENTRIES = 200
+# The objects generated for one trigger, or the patches applied to one target.
+MAX_RULE_OUTPUT = 32 * _MIB
+# Processor time of one rule for one trigger or target: many slow expressions add up.
+MAX_RULE_SECONDS = 20.0

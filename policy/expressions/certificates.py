@@ -201,7 +201,7 @@ def _extension(signed: _Signed, wanted: type[_Extension]) -> _Extension | None:
     return next((e.value for e in signed.extensions if isinstance(e.value, wanted)), None)
 
 
-def _values(names: Iterable[x509.GeneralName], wanted: type[x509.GeneralName]) -> list[Any] | None:
+def _values(names: Iterable[x509.GeneralName], wanted: type) -> list[Any] | None:
     return _list(name.value for name in names if isinstance(name, wanted))
 
 

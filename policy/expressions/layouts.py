@@ -15,21 +15,8 @@ RFC3339 = "2006-01-02T15:04:05Z07:00"
 _EPOCH = datetime(1970, 1, 1)
 _DAY = 86400
 _CYCLE = 146097 * _DAY  # the calendar repeats every 400 years, weekdays included
-_MONTHS = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
-_DAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+_MONTHS = "january|february|march|april|may|june|july|august|september|october|november|december"
+_SHORT_MONTHS = [name[:3] for name in _MONTHS.split("|")]
 _ELEMENT = re.compile(
     r"(January|Jan(?![a-z])|Monday|Mon(?![a-z])|MST|002|0[1-6]|15|2006|__2|_2(?!006)|[1-5]|PM|pm"
     r"|[-Z]07(?:0000|:00:00|00|:00)?|[.,](?:0++|9++)(?![0-9])| +)"
@@ -40,12 +27,12 @@ _FRACTION = "(?:[.,][0-9]+)?"
 _FIELDS = {
     "2006": ("year", "[0-9]{4}"),
     "06": ("short year", _TWO),
-    "January": ("month name", f"(?i:{'|'.join(_MONTHS)})"),
-    "Jan": ("month name", f"(?i:{'|'.join(name[:3] for name in _MONTHS)})"),
+    "January": ("month name", f"(?i:{_MONTHS})"),
+    "Jan": ("month name", f"(?i:{'|'.join(_SHORT_MONTHS)})"),
     "01": ("month", _TWO),
     "1": ("month", _ONE_OR_TWO),
-    "Monday": ("", f"(?i:{'|'.join(_DAYS)})"),
-    "Mon": ("", f"(?i:{'|'.join(name[:3] for name in _DAYS)})"),
+    "Monday": ("", "(?i:(?:mon|tues|wednes|thurs|fri|satur|sun)day)"),
+    "Mon": ("", "(?i:mon|tue|wed|thu|fri|sat|sun)"),
     "02": ("day", _TWO),
     "2": ("day", _ONE_OR_TWO),
     "_2": ("day", " ?" + _ONE_OR_TWO),
@@ -104,9 +91,8 @@ def _read(text: str, layout: str) -> dict[str, str]:
             continue
         steps = [_element(part)]
         # Seconds may have a fraction that the layout does not mention.
-        if steps[0][0] == "second" and not "".join(parts[index + 2 : index + 3]).startswith(
-            (".", ",")
-        ):
+        following = parts[index + 2] if index + 2 < len(parts) else ""
+        if steps[0][0] == "second" and not following.startswith((".", ",")):
             steps.append(("fraction", _FRACTION))
         for field, pattern in steps:
             if not (found := re.compile(pattern, re.ASCII).match(text, position)):
@@ -145,7 +131,7 @@ def _date(year: int, fields: dict[str, str]) -> date:
     implied = date(year, 1, 1) + timedelta(int(fields.get("day of year", 1)) - 1)
     month = int(fields.get("month", implied.month))
     if "month name" in fields:
-        month = [name[:3] for name in _MONTHS].index(fields["month name"][:3].lower()) + 1
+        month = _SHORT_MONTHS.index(fields["month name"][:3].lower()) + 1
     day = date(year, month, int(fields.get("day", implied.day)))
     if "day of year" in fields and day != implied:
         raise ValueError

@@ -15,7 +15,7 @@ import cachetools
 import regex
 
 from ..errors import LimitExceeded, PolicyError
-from ..limits import MAX_REGEX_SECONDS, MAX_REGEX_SIZE
+from ..limits import MAX_REGEX_SECONDS, MAX_REGEX_SIZE, MAX_REGEX_STATE
 from . import re2
 from .signatures import NUMBER, STRING, Function
 from .values import as_text, check_length
@@ -38,6 +38,7 @@ class _Compiled(NamedTuple):
     pattern: "regex.Pattern[str]"
     syntax: re2.Syntax
     size: int
+    looping: int  # how much of that size is in groups that repeat without end
 
 
 @cachetools.cached(
@@ -55,7 +56,7 @@ def _compile(pattern: str) -> _Compiled:
         compiled = regex.compile(_spell(syntax.tree), regex.VERSION0, cache_pattern=False)
     except regex.error:
         raise PolicyError("bad regular expression: no Unicode class has that name") from None
-    return _Compiled(compiled, syntax, size)
+    return _Compiled(compiled, syntax, size, _looping(syntax.tree))
 
 
 def _size(node: re2.Node) -> int:
@@ -66,7 +67,16 @@ def _size(node: re2.Node) -> int:
         return sum(1 + sum(map(_size, items)) for items in node.alternatives)
     if isinstance(node, re2.Characters):
         return 1 + (len(node.ranges) + len(node.properties)) // 4
-    return 4
+    return 40 if node.name in "bB" else 4
+
+
+def _looping(node: re2.Node) -> int:
+    if isinstance(node, re2.Repeat):
+        endless = node.most is None and not isinstance(node.item, re2.Characters)
+        return _size(node.item) if endless else _looping(node.item)
+    if isinstance(node, re2.Group):
+        return sum(_looping(item) for items in node.alternatives for item in items)
+    return 0
 
 
 def _spell(node: re2.Node) -> str:
@@ -86,24 +96,36 @@ def _spell(node: re2.Node) -> str:
 
 def _matches(compiled: _Compiled, text: str) -> Iterator["regex.Match[str]"]:
     """As in Go, an empty match right after another match does not count."""
-    position, last_end, left = 0, -1, MAX_REGEX_SECONDS
-    started = time.thread_time()
-    try:
-        while position <= len(text):
-            found = compiled.pattern.search(text, position, concurrent=True, timeout=left)
-            if not found:
-                return
-            if found.end() > last_end:
-                yield found
-            last_end = found.end()
-            position = last_end + (found.start() == last_end)
-            if (left := MAX_REGEX_SECONDS - (time.thread_time() - started)) <= 0:
-                raise TimeoutError
-    except (TimeoutError, MemoryError):
+    if compiled.looping * len(text) > MAX_REGEX_STATE:
         raise LimitExceeded(
-            f"the regular expression ran for more than {MAX_REGEX_SECONDS:g}s: "
-            "avoid repeats that can match the same text in several ways"
-        ) from None
+            f"a text of {len(text)} characters is too long for a repeated group: "
+            "repeat a set such as [ab]* in place of (a|b)*"
+        )
+    position, last_end = 0, -1
+    deadline = time.thread_time() + MAX_REGEX_SECONDS
+    while position <= len(text) and (found := _search(compiled, text, position, deadline)):
+        if found.end() > last_end:
+            yield found
+        last_end = found.end()
+        position = last_end + (found.start() == last_end)
+
+
+def _search(
+    compiled: _Compiled, text: str, position: int, deadline: float
+) -> "regex.Match[str] | None":
+    # The matcher's own clock also runs while other threads do, so its timeout is not the last word.
+    timeout = MAX_REGEX_SECONDS / 2
+    while time.thread_time() < deadline:
+        try:
+            return compiled.pattern.search(text, position, concurrent=True, timeout=timeout)
+        except TimeoutError:
+            timeout *= 2
+        except MemoryError:
+            break
+    raise LimitExceeded(
+        f"the regular expression ran for more than {MAX_REGEX_SECONDS:g}s: "
+        "avoid repeats that can match the same text in several ways"
+    )
 
 
 def _match(pattern: str, subject: str | float) -> bool:

@@ -39,7 +39,7 @@ def resolve(patch: dict[str, Any], obj: dict[str, Any], list_keys: ListKeys) -> 
         return {}
     if plain is _NOTHING:
         return {}
-    for anchor in _anchors(plain):
+    if anchor := next(_anchors(plain), None):
         raise PolicyError(
             f"the anchor {anchor.value}() has a meaning only inside a condition: "
             "write (key) to patch only where a key matches, or +(key) to add one"
@@ -93,17 +93,20 @@ class _Resolver:
         plain = {}
         for key, value in patch.items():
             anchor, name = split_anchor(key)
+            if anchor is Anchor.ADD and name in present:
+                continue
+            if anchor in (Anchor.CONDITION, Anchor.GLOBAL) and not _adds(value):
+                continue
             if anchor not in _OF_PATCHES:
                 name = key
-            elif name in present if anchor is Anchor.ADD else not _adds(value):
-                continue
             resolved = self.resolve(value, present.get(name), (*path, name))
             if resolved is not _NOTHING:
                 plain[name] = resolved
         return plain
 
     def _list(self, patch: list[Any], elements: list[Any], path: Path) -> list[Any]:
-        literal, copies = [], []
+        literal: list[Any] = []
+        copies: list[Any] = []
         for item in patch:
             anchors = _OF_PATCHES.intersection(_anchors(item))
             if not anchors:
@@ -138,8 +141,5 @@ class _Resolver:
             except _Unmet:
                 continue
             if isinstance(plain, dict):
-                yield (
-                    {key: element[key] for key in identity if key in element}
-                    | plain
-                    | {"name": element["name"]}
-                )
+                keys = {key: element[key] for key in identity if key in element}
+                yield {**keys, **plain, "name": element["name"]}

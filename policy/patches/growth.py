@@ -16,4 +16,6 @@ class Growth:
         if copies > 0:
             self._room -= copies * size_of(value, self._room)
         if self._room < 0:
-            raise LimitExceeded(f"the patch would copy more than {MAX_PATCH_GROWTH} bytes")
+            raise LimitExceeded(
+                f"the patch would copy or compare more than {MAX_PATCH_GROWTH} bytes"
+            )

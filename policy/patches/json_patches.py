@@ -151,7 +151,8 @@ class _Document:
             if isinstance(parent, dict):
                 parent.setdefault(token, None)
             elif isinstance(parent, list):
-                token = str(len(parent)) if token == "-" else token
+                if token == "-" or (token == "-1" and not parent):
+                    token = str(len(parent))
                 parent += self._padding(_index(token, len(parent)) + 1 - len(parent))
             else:
                 break

@@ -15,6 +15,7 @@ from ..documents import check_depth, clone, compact_json
 from ..errors import PolicyError
 from ..expressions.values import equal, type_name
 from .anchors import ListKeys, Path, resolve
+from .growth import Growth
 from .merge_keys import MergeKeys, built_in_merge_keys
 
 _DIRECTIVE = "$patch"
@@ -135,6 +136,7 @@ class _Elements:
     def __init__(self, elements: list[Any], keys: tuple[str, ...]) -> None:
         self._elements, self._keys = dict(enumerate(elements)), keys
         self._places: dict[str, list[int]] = defaultdict(list)  # by the first key
+        self._work = Growth()
         for place, element in enumerate(elements):
             if isinstance(element, dict):
                 self._places[_identity(element, keys[:1])].append(place)
@@ -161,4 +163,5 @@ class _Elements:
 
     def _candidates(self, item: dict[str, Any]) -> list[int]:
         places = self._places[_identity(item, self._keys[:1])]
+        self._work.add(None, copies=len(places))  # many ports may share one number
         return [place for place in places if place in self._elements]

@@ -85,6 +85,7 @@ def test_a_result_may_be_changed_without_harm_to_the_next():
     [
         (" ", "empty"),
         ("a.", "syntax error"),
+        ("a[", "ends too early"),
         ("labels.my-key", "double quotes"),
         ("labels.a/b", "double quotes"),
         ("'open", "never closed"),

@@ -83,9 +83,7 @@ def test_random_strings_match_their_pattern_and_differ(pattern):
     assert all(re.fullmatch(pattern, result) for result in results)
 
 
-@pytest.mark.parametrize(
-    "pattern", ["", r"[^\s\S]", "(" * 9 + "a" + "+)" * 9 + "(" * 9 + "b" + "+)" * 9]
-)
+@pytest.mark.parametrize("pattern", ["", r"[^\s\S]", "(" * 12 + "a" + "+)" * 12])
 def test_random_refuses_what_it_cannot_make(pattern):
     with pytest.raises(PolicyError):
         search("random(@)", pattern)
@@ -99,6 +97,13 @@ def test_random_refuses_what_it_cannot_make(pattern):
 def test_a_pattern_that_is_costly_to_compile_is_refused(pattern):
     with pytest.raises(LimitExceeded):
         match(pattern, "a")
+
+
+def test_a_long_text_is_refused_only_for_a_repeated_group():
+    text = "a" * 1_000_000
+    assert match("^([ab]*)$", text)
+    with pytest.raises(LimitExceeded, match="too long for a repeated group"):
+        match("^(a|bb)*$", text)
 
 
 def test_a_match_that_explodes_times_out_while_other_threads_run():

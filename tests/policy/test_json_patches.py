@@ -28,6 +28,8 @@ def patch(*operations):
         ("op: add, path: /l/-1, value: 0", {"l": [1, 2, 0]}),
         ("op: add, path: /p/q/-, value: 0", {"p": {"q": [0]}}),
         ("op: add, path: /p/0/q, value: 0", {"p": [{"q": 0}]}),
+        ("op: add, path: /p/-1/q/-1, value: 0", {"p": [{"q": [0]}]}),
+        ("op: add, path: /l/-/q, value: 0", {"l": [1, 2, {"q": 0}]}),
         ("op: add, path: /p/1, value: 0", {"p": [None, 0]}),
         ("op: add, path: /l/2/q, value: 0", {"l": [1, 2, {"q": 0}]}),
         ("op: add, path: /z/q, value: 0", {"z": {"q": 0}}),

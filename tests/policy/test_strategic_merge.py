@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from kubeloop.policy.documents import parse_yaml
 from kubeloop.policy.errors import LimitExceeded, PolicyError
-from kubeloop.policy.patches import strategic_merge, strip_anchor
+from kubeloop.policy.patches import growth, strategic_merge, strip_anchor
 
 POD = {"apiVersion": "v1", "kind": "Pod"}
 SAME = object()
@@ -182,6 +182,14 @@ def test_a_template_may_not_multiply_without_bound():
     pod = POD | {"spec": {"containers": [{"name": str(number)} for number in range(1000)]}}
     with pytest.raises(LimitExceeded):
         strategic_merge(pod, {"spec": {"containers": [{"(name)": "*", "image": "x" * 100_000}]}})
+
+
+def test_many_items_that_share_their_first_key_are_refused(monkeypatch):
+    monkeypatch.setattr(growth, "MAX_PATCH_GROWTH", 10_000)
+    ports = [{"port": 1, "protocol": str(number)} for number in range(100)]
+    service = {"apiVersion": "v1", "kind": "Service", "spec": {"ports": ports}}
+    with pytest.raises(LimitExceeded):
+        strategic_merge(service, service)
 
 
 def test_the_result_shares_nothing_with_the_arguments_or_itself():
