@@ -91,10 +91,18 @@ def test_ytt_takes_values_from_every_source_and_the_later_wins(tenant):
     )
     tenant.succeeds(app)
     assert values_of(tenant) == {
-        "secret": "s", "configMap": "c", "path": "p", "last": "path",
-        "name": "app", "namespace": tenant.namespace, "uid": app.uid,
-        "team": "blue", "notes": {"note": "hello"},
-        "kubernetes": "1.2.3", "controller": "4.5.6", "apis": ["a/v1", "b/v2"],
+        "secret": "s",
+        "configMap": "c",
+        "path": "p",
+        "last": "path",
+        "name": "app",
+        "namespace": tenant.namespace,
+        "uid": app.uid,
+        "team": "blue",
+        "notes": {"note": "hello"},
+        "kubernetes": "1.2.3",
+        "controller": "4.5.6",
+        "apis": ["a/v1", "b/v2"],
     }
 
 

@@ -1,0 +1,1 @@
+"""Benchmarks of the bundled programs. Each is a module to run with `python -m`."""

@@ -1,0 +1,141 @@
+"""Upstream's own manifests, under upstream's CRDs and with only the rights that it grants."""
+
+import pytest
+import yaml
+from carvel_support import aggregation
+from carvel_support.controller import Process, Tenant
+
+from kubeloop import Key, Object
+from kubeloop.controllers.carvel import crds
+from kubeloop.controllers.carvel.kinds import APP, CONFIG_MAP, SERVICE_ACCOUNT
+from kubeloop.testing import ControlPlane
+
+SUCCEEDING = {
+    "cue-values": ("cm-result", {"value": "cool", "k8sAPIs": '["test/test","test2/test2"]'}),
+    "fetch-no-path": ("configmap", {}),
+    "fetch-path": ("configmap", {}),
+    "helm-values": ("carvel-group", {}),
+    "multi-fetch": ("configmap", {"key": "value", "overlay-key": "overlay-value"}),
+    "ytt-file-marks": ("configmap", {}),
+    "ytt-values": ("cm-result", {}),
+}
+OTHERS = (
+    "cancel-1",
+    "deploy-failure",
+    "noop-delete",
+    "not-allowed-1",
+    "pause-1",
+    "secret-change-1",
+)
+
+
+class Case(Tenant):
+    """A namespace that stands for the one which the manifests name."""
+
+    def __init__(self, client, folder, name):
+        super().__init__(client, name)
+        self._folder = folder
+        self.apply("rbac-namespace")
+        self.first = self.apply(name)
+
+    def apply(self, name):
+        """Apply a file, its App last, and return that."""
+        text = (self._folder / f"{name}.yml").read_text().replace("kappctrl-test", self.namespace)
+        objects = sorted(documents(text), key=lambda obj: obj.kind == APP)
+        for obj in objects:
+            obj["metadata"]["namespace"] = self.namespace
+            if obj.kind == APP:  # one file has a misspelt field, which only a create may drop
+                found = self.find(APP, obj.name)
+                return self.change(found, **obj["spec"]) if found else self.client.create(obj)
+            self.client.apply(obj)
+        return None
+
+
+def documents(text):
+    return [Object(document) for document in yaml.safe_load_all(text) if document]
+
+
+@pytest.fixture(scope="module")
+def cases(corpus, carvel_path, require_programs):
+    """Every case is begun at once, so that their waits overlap."""
+    require_programs("cue", "helm")
+    folder, home = corpus / "carvel", aggregation.SYSTEM_NAMESPACE
+    with ControlPlane() as plane, plane.client() as client:
+        plane.install_crds(folder / "install/crds.yml")
+        aggregation.register(client, port := aggregation.free_port())
+        for obj in documents((folder / "install/rbac.yml").read_text()):
+            client.create(obj)
+        request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}}
+        account = Key(home, "kapp-controller-sa")
+        token = client.create_subresource(SERVICE_ACCOUNT, account, "token", request)
+        with Process(
+            f"--kubeconfig={plane.kubeconfig_for(token=token['status']['token'])}",
+            KAPPCTRL_SYSTEM_NAMESPACE=home,
+            KAPPCTRL_API_PORT=port,
+            PATH=carvel_path,
+        ) as process:
+            found = {name: Case(client, folder / "e2e", name) for name in (*SUCCEEDING, *OTHERS)}
+            process.started()
+            yield found
+            process.stops_cleanly()
+            assert "is forbidden" not in process.log
+
+
+def shape(node):
+    """A CRD without its prose, and with no empty mapping."""
+    if isinstance(node, list):
+        return [shape(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    kept = {k: shape(v) for k, v in node.items() if k != "description" or not isinstance(v, str)}
+    return {key: value for key, value in kept.items() if value != {} or key == "status"}
+
+
+def test_our_crds_have_upstreams_names_columns_and_fields(corpus):
+    theirs = {it.name: it for it in documents((corpus / "carvel/install/crds.yml").read_text())}
+    ours = {crd["metadata"]["name"]: crd for crd in crds.load()}
+    assert set(ours) == set(theirs)
+    for name, crd in ours.items():
+        spec = shape(theirs[name]["spec"])
+        del spec["names"]["listKind"], spec["names"]["singular"]  # the server's defaults
+        assert shape(crd["spec"]) == spec
+        assert crd["metadata"] == theirs[name]["metadata"]
+
+
+@pytest.mark.parametrize("name", SUCCEEDING)
+def test_an_app_of_upstreams_deploys(cases, name):
+    case, (made, data) = cases[name], SUCCEEDING[name]
+    case.succeeds(case.first)
+    assert case.data(made).items() >= data.items()
+
+
+@pytest.mark.parametrize("name", ["deploy-failure", "not-allowed-1"])
+def test_an_app_of_upstreams_that_overreaches_is_forbidden(cases, name):
+    case = cases[name]
+    useful = " ".join(case.reaches(case.first, "ReconcileFailed")["usefulErrorMessage"].split())
+    assert useful.startswith("kapp: Error: ") and useful.endswith("(reason: Forbidden)")
+
+
+def test_upstreams_second_steps_have_their_effects(cases):
+    secret, pause, cancel = cases["secret-change-1"], cases["pause-1"], cases["cancel-1"]
+    for case in (secret, pause):
+        case.succeeds(case.first)
+    cancel.status_when(cancel.first, lambda status: status.get("deploy", {}).get("stdout"))
+    for name in ("secret-change", "pause", "cancel", "not-allowed"):
+        cases[f"{name}-1"].apply(f"{name}-2")
+
+    secret.status_when(secret.first, lambda status: status["consecutiveReconcileSuccesses"] > 1)
+    assert secret.data("configmap")["hello_msg"] == "updated"
+    assert pause.succeeds(pause.first)["friendlyDescription"] == "Canceled/paused"
+    assert "original" in pause.data("configmap").values()
+    assert cancel.fails(cancel.first)["deploy"]["error"] == "Deploying: Process was canceled"
+    cases["not-allowed-1"].succeeds(cases["not-allowed-1"].first)
+
+
+def test_upstreams_apps_are_deleted_with_or_without_their_objects(cases):
+    for name, stays in (("noop-delete", True), ("multi-fetch", False)):
+        case = cases[name]
+        case.reaches(case.first, "ReconcileSucceeded")
+        case.delete(case.first)
+        case.goes(case.first)
+        assert ("configmap" in case.names(CONFIG_MAP)) == stays
