@@ -74,7 +74,7 @@ class Publisher:
     def _present(
         self, wanted: Collection[_Name], label: str | None
     ) -> Iterator[tuple[_Name, _Present]]:
-        """The `wanted` objects and our own. From storage, where global ones do not pose as local."""
+        """The `wanted` objects and our own, from storage: the API shows global ones as local."""
         for resource in RESOURCES.values():
             namespace = self._repository.namespace
             for page in self._client.pages(resource.stored_kind, namespace=namespace):

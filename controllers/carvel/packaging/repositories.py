@@ -12,13 +12,14 @@ from typing import Any
 from ....client import ApiError
 from ....delivery import FetchResult, Reference, Result, references
 from ....delivery.programs import CANCELED
+from ....delivery.results import status_text
 from ....machinery import Key, KubeloopError, Object, Stopped
 from ... import Request, Requeue
 from ..config import SHORTEST_SYNC_PERIOD
 from ..context import Context
 from ..kinds import PACKAGE_REPOSITORY
 from ..run import Run
-from ..status import SEE_USEFUL_MESSAGE, clip
+from ..status import SEE_USEFUL_MESSAGE
 from ..syncer import Syncer
 from .contents import render
 from .placeholders import Placeholders, with_placeholders
@@ -82,13 +83,14 @@ class Repositories(Syncer):
             try:
                 # One write at a time is limit enough. Under the shared one, a large repository
                 # would hold up the status of every App.
-                with self.context.client.fork(qps=None, burst=None) as client:
-                    return Result(stdout=clip(work(Publisher(client.bound(run.stop), run.obj.key))))
+                with self.context.client.fork(qps=None) as client:
+                    output = work(Publisher(client.bound(run.stop), run.obj.key))
+                return Result(stdout=status_text(output.encode()))
             except Stopped:
                 return Result.failure(f"{activity}: {CANCELED}")
             except KubeloopError as error:
                 summary = f"{activity}: {SEE_USEFUL_MESSAGE}"
-                return Result(stderr=clip(str(error)), exit_code=1, error=summary)
+                return Result(stderr=status_text(str(error).encode()), exit_code=1, error=summary)
 
         run.stage("deploy", stage)
 

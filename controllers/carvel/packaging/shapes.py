@@ -68,7 +68,7 @@ def _conform(value: Any, schema: Json, path: str, faults: list[str]) -> Any:
     if schema.get("x-kubernetes-preserve-unknown-fields"):
         return value
     if schema.get("format") == "date-time":
-        return _utc(value, path, faults)
+        return _utc(str(value), path, faults)
     if isinstance(value, list):
         items = (_conform(v, schema["items"], f"{path}[{i}]", faults) for i, v in enumerate(value))
         return [item for item in items if item is not None]
