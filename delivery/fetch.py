@@ -147,6 +147,8 @@ def _vendir(objects: bytes, directories: list[Directory], work: Path, cache: Pat
 
 def _finish(directory: Directory, work: Path) -> None:
     root = inside(work, directory.path)
+    if "git" in directory.contents:
+        remove_tree(root / ".git")  # templates could read the password in its config
     if directory.new_root:
         _change_root(root, directory.new_root)
     if "http" in directory.contents:
@@ -156,8 +158,8 @@ def _finish(directory: Directory, work: Path) -> None:
 
 def _change_root(root: Path, sub_path: str) -> None:
     chosen = Path(os.path.realpath(inside(root, sub_path)))
-    if not chosen.is_dir():
-        raise DeliveryError(f"Expected subPath '{sub_path}' to be a directory of the repository")
+    if not chosen.exists():
+        raise DeliveryError(f"Expected subPath '{sub_path}' to exist in the repository")
     if chosen != root:
         aside = root.with_name(f".{os.urandom(8).hex()}")
         chosen.rename(aside)

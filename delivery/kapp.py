@@ -73,7 +73,7 @@ class Kapp:
         defaults, which this adds, and precede the App's own.
         """
         if not rendered.ok:
-            raise ValueError("a failed template has no manifests: deploying it would prune them all")
+            raise ValueError("a failed template has no manifests, so all would be pruned")
         try:
             spec = _spec(app)
             args = ["deploy", f"--prev-app={app.name}-ctrl", "--file=-"]
@@ -82,11 +82,7 @@ class Kapp:
             args += [f"--map-ns={not_a_flag(pair, 'kapp.mapNs')}" for pair in spec.map_ns]
             options = (*_DEFAULT_OPTIONS, *config_options, *spec.raw_options)
             args += kapp_options.checked(options, kapp_options.DEPLOY)
-            redact = Redactor(rendered.decrypted)
-
-            def tidy(text: str) -> str:
-                return _trim(redact(text))
-
+            tidy = _tidier(rendered)
             with self._dirs.new() as scratch:
                 record = scratch / "record.json"
                 args.append(f"--app-metadata-file-output={record}")
@@ -107,8 +103,13 @@ class Kapp:
             return Result.failure(error)
         return Result.of(outcome, "Deleting", tidy=_trim)
 
-    def inspect(self, app: Object, stop: Stop) -> Result | None:
-        """List what the App has deployed, or return None if its spec does not ask for that."""
+    def inspect(
+        self, app: Object, stop: Stop, *, rendered: TemplateResult | None = None
+    ) -> Result | None:
+        """List what the App has deployed, or return None if its spec does not ask for that.
+
+        What was decrypted for `rendered` is kept out of the output, which `--raw` would fill.
+        """
         try:
             wanted = _spec(app).inspect
             if wanted is None:
@@ -118,7 +119,7 @@ class Kapp:
             outcome = self._run(app, args, stop)
         except DeliveryError as error:
             return Result.failure(error)
-        return Result.of(outcome, "Inspecting", tidy=_trim)
+        return Result.of(outcome, "Inspecting", tidy=_tidier(rendered))
 
     def _run(
         self,
@@ -162,6 +163,11 @@ def _live(
         return None
     # Whole lines only, as half of a secret would not be recognised.
     return lambda output: on_output(status_text(output.rpartition(b"\n")[0], tidy))
+
+
+def _tidier(rendered: TemplateResult | None) -> Callable[[str], str]:
+    redact = Redactor(rendered.decrypted if rendered else ())
+    return lambda text: _trim(redact(text))
 
 
 def _trim(text: str) -> str:

@@ -10,8 +10,9 @@ import msgspec
 import yaml
 
 from .results import DeliveryError
+from .safe_yaml import LOADER, vetted
 
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # every scalar stays text
+_MOST_ALIASES = 10  # each can multiply the size
 _NULLS = ("", "~", "null")
 # These providers' settings name files and programs.
 _LOCAL_SETTINGS = ("cmd-path", "cmd-args", "idp-certificate-authority")
@@ -104,23 +105,22 @@ def _parse(text: bytes) -> _Config:
         try:
             document = msgspec.json.decode(text)  # JSON may be indented with tabs
         except ValueError:
-            document = yaml.load(text, _LOADER)
-        return msgspec.convert(_without_nulls(document or {}, 0), _Config, strict=False)
+            document = yaml.load(vetted(text, most_aliases=_MOST_ALIASES), LOADER)
+        return msgspec.convert(_without_nulls(document or {}), _Config, strict=False)
     except msgspec.ValidationError as error:
         raise DeliveryError(f"Parsing kubeconfig: {error}") from None
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
-        where = f"line {mark.line + 1}" if mark else "it"
-        raise DeliveryError(f"Parsing kubeconfig: {where} is not valid YAML") from None
+        problem = "it is not text, or has too much nesting or too many aliases"
+        if mark:
+            problem = f"line {mark.line + 1} is not valid YAML"
+        raise DeliveryError(f"Parsing kubeconfig: {problem}") from None
 
 
-def _without_nulls(value: Any, depth: int) -> Any:
-    """Down to the fields of a user, and no further: aliases can make the rest huge."""
-    if depth > 3:
-        return value
+def _without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
         given = ((k, v) for k, v in value.items() if v is not None and v not in _NULLS)
-        return {key: _without_nulls(item, depth + 1) for key, item in given}
+        return {key: _without_nulls(item) for key, item in given}
     if isinstance(value, list):
-        return [_without_nulls(item, depth + 1) for item in value]
+        return [_without_nulls(item) for item in value]
     return value

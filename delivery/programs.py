@@ -2,7 +2,8 @@
 
 - The program and all that it starts share a process group, which is killed when the program
   exits, runs out of time, writes too much or is canceled.
-- On Linux the kernel also kills that group when this process dies, even by kill -9.
+- On Linux the kernel also kills that group when this process dies, even by kill -9, unless that
+  happens in the instant after the program's start. It then runs to its end, on whole input.
 - Standard input is a finished file and not a pipe. If this process died while filling a pipe, kapp
   would take half of the manifests for all of them, and prune the rest.
 """
@@ -80,7 +81,9 @@ def run(
     if stop.is_set():
         return Outcome(error=ALREADY_CANCELED)
     env = {**environment, **command.env}
-    path = shutil.which(command.program, path=env.get("PATH"))
+    # A relative entry would be looked up among the fetched files.
+    env["PATH"] = os.pathsep.join(map(os.path.abspath, os.get_exec_path(env)))
+    path = shutil.which(command.program, path=env["PATH"])
     if path is None:
         return Outcome(
             error=f"Program '{command.program}' was not found on PATH. Install it; "
@@ -89,7 +92,7 @@ def run(
     with contextlib.ExitStack() as stack:
         try:
             group = ProcessGroup(
-                [os.path.abspath(path), *command.args],
+                [path, *command.args],
                 env,
                 directory=command.directory,
                 stdin=stack.enter_context(_file_holding(command.stdin)),

@@ -10,10 +10,12 @@ from collections.abc import Iterable, Iterator
 
 import yaml
 
+from .safe_yaml import LOADER, vetted
+
 _MASK = "<redacted>"
 _SHORTEST = 4
+_WORD = re.compile(r"[\w-]+")
 _NOT_SECRET = frozenset({"true", "false", "null"})
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 class Redactor:
@@ -36,10 +38,12 @@ class Redactor:
 
 def _values(text: str) -> list[str]:
     try:
-        documents = yaml.compose_all(text, _LOADER)
+        documents = yaml.compose_all(vetted(text), LOADER)
         return [value for node in documents for value in _scalars(node, _identity(node))]
     except (yaml.YAMLError, RecursionError):
-        return [line.partition(": ")[2].strip("\"' ") or line for line in text.splitlines()]
+        # A parser may quote any part of what it could not read.
+        rests = [line.partition(": ")[2] or line for line in text.splitlines()]
+        return [*rests, *(word for rest in rests for word in _WORD.findall(rest))]
 
 
 def _scalars(node: yaml.Node, seen: set[yaml.Node]) -> Iterator[str]:

@@ -72,3 +72,5 @@ def during(activity: str) -> Iterator[None]:
         raise DeliveryError(f"{activity}: {CANCELED}") from error
     except (KubeloopError, OSError) as error:
         raise DeliveryError(f"{activity}: {error}") from error
+    except RecursionError:
+        raise DeliveryError(f"{activity}: a path or a name has too many levels") from None

@@ -71,6 +71,8 @@ class Sidecar:
                 with self._lock:
                     request = wire.Request(command=command, digest=self._settings[1])
                 if outcome := self._call(request, command.timeout, stop).outcome:
+                    if outcome.error in (CANCELED, ALREADY_CANCELED) and not stop.is_set():
+                        raise ConnectionError("the sidecar is stopping")
                     return outcome
                 self._send_settings(stop)
             raise ConnectionError("the sidecar keeps losing its settings: is it shared?")

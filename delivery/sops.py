@@ -2,7 +2,6 @@
 
 import base64
 import binascii
-import os
 import re
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from .programs import Command, Outcome, Runner
 from .references import SECRET, Reference, read_files
 from .results import DeliveryError, during
 from .values import Inputs
-from .workdirs import inside, write_file
+from .workdirs import inside, walk, write_file
 
 PREFIX = "Decrypting dir"
 
@@ -51,7 +50,7 @@ def _encrypted_files(directory: Path, paths: list[str]) -> list[Path]:
         if not start.exists():
             raise DeliveryError(f"Expected path '{path}' to exist")
         found.add(start)
-        found.update(Path(parent, name) for parent, _, names in os.walk(start) for name in names)
+        found.update(map(Path, walk(start)))
     files = (file for file in found if _ENCRYPTED.search(file.name) and file.is_file())
     # Links go first, while what they lead to is still there.
     return sorted(files, key=lambda file: (not file.is_symlink(), file))

@@ -91,17 +91,36 @@ def _lock(directory: Path) -> int:
 
 
 def remove_tree(directory: Path) -> None:
-    """Remove it if it exists, even where an archive made parts of it read-only."""
-    try:
+    """Remove it if it exists, however deep it is, and even if parts of it are read-only."""
+    with contextlib.suppress(RecursionError):
         shutil.rmtree(directory, ignore_errors=True)
+    try:
         if os.path.lexists(directory):
-            for parent, names, _ in os.walk(directory):
-                for path in (Path(parent, name) for name in names):
-                    if not path.is_symlink():
-                        path.chmod(0o700)
+            _flatten(directory)
             shutil.rmtree(directory)
-    except (OSError, RecursionError) as error:
+    except OSError as error:
         log.warning("cannot remove the work directory %s: %s", directory, error)
+
+
+def _flatten(top: Path) -> None:
+    """Make every directory under `top` a writable child of it."""
+    pending = [top]
+    while pending:
+        for path in list(pending.pop().iterdir()):
+            if path.is_dir() and not path.is_symlink():
+                path.chmod(0o700)
+                pending.append(path.rename(top / os.urandom(8).hex()))
+
+
+def walk(top: Path) -> Iterator[os.DirEntry[str]]:
+    """All under `top`, following no link. os.walk would recurse, and skip what it cannot read."""
+    pending = [str(top)] if top.is_dir() else []
+    while pending:
+        with os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                yield entry
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
 
 
 def inside(base: Path, path: str) -> Path:
@@ -130,12 +149,8 @@ def write_file(base: Path, path: str, content: bytes) -> Path:
 
 def check_links(base: Path) -> None:
     """Refuse a tree with a symbolic link that dangles or leads out of it."""
-    for parent, directories, files in os.walk(base):
-        for name in (*directories, *files):
-            if os.path.islink(link := os.path.join(parent, name)):
-                target = Path(os.path.realpath(link))
-                if not target.is_relative_to(base) or not os.path.exists(link):
-                    raise DeliveryError(
-                        f"Invalid symlink: {os.path.relpath(link, base)} does not lead to "
-                        "a file of the same source"
-                    )
+    for link in (Path(entry) for entry in walk(base) if entry.is_symlink()):
+        if not os.path.exists(link) or not link.resolve().is_relative_to(base):
+            raise DeliveryError(
+                f"Invalid symlink: {link.relative_to(base)} does not lead to a file of its source"
+            )
