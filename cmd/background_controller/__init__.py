@@ -7,6 +7,8 @@ from ...client import Client
 from ...controllers.kyverno import background
 from ...controllers.kyverno.services import (
     CONFIG_MAP,
+    EXCEPTIONS,
+    GLOBAL_ENTRIES,
     POLICIES,
     SECRET,
     UPDATE_REQUESTS,
@@ -25,7 +27,8 @@ from .options import Options
 
 _LEASE = "kyverno-background-controller"
 _NAMESPACE = Kind("v1", "Namespace")
-_READ = ("get", "list", "watch")
+_WATCH = ("list", "watch")
+_READ = ("get", *_WATCH)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -65,7 +68,11 @@ def _needs(client: Client, options: ServiceOptions, *, standalone: bool) -> Iter
     """No more than Kyverno's chart grants. What one policy lacks is reported on that policy."""
     yield from (Need(_READ, kind) for kind in (*POLICIES, _NAMESPACE))
     yield Need(_READ, CONFIG_MAP, "" if options.cache_config_maps else options.namespace)
-    yield from (Need(("list", "watch"), SECRET, *key) for key in options.pull_secrets)
+    yield from (Need(_WATCH, SECRET, *key) for key in options.pull_secrets)
+    if entries := served(client, GLOBAL_ENTRIES):
+        yield Need(_WATCH, entries)
+    if options.exception_namespace and (exceptions := served(client, EXCEPTIONS)):
+        yield Need(_WATCH, exceptions, options.exception_namespace.strip("*"))
     if standalone:
         return
     requests = served(client, UPDATE_REQUESTS)

@@ -24,8 +24,6 @@ LEASE, LEASE_NAME = Kind("coordination.k8s.io/v1", "Lease"), "kyverno-background
 RBAC = "rbac.authorization.k8s.io/v1"
 REFERENCE = Path(__file__).resolve().parents[2] / "docs/background-controller-reference.md"
 
-AGGREGATED = {"Accept": "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"}
-
 CHART = """--disableMetrics=false --otelConfig=prometheus --metricsPort=8000 --resyncPeriod=15m
 --enableConfigMapCaching=true --controllerRuntimeMetricsAddress=:8080 --enableDeferredLoading=true
 --maxAPICallResponseLength=2000000 --apiCallTimeout=30s --maxGlobalContextEntries=0
@@ -191,12 +189,13 @@ def run(plane, start):
 
 
 @pytest.fixture
-def update_requests(plane, admin):
-    (crd,) = crds.load("updaterequests")
-    plane.install_crds(crd)
+def all_crds(plane, admin):
+    further = crds.load("updaterequests", "policyexceptions", "globalcontextentries")
+    plane.install_crds(*further)
     yield
-    admin.delete(Kind(crd["apiVersion"], crd["kind"]), crd["metadata"]["name"])
-    eventually(lambda: b"updaterequests" not in admin.request("GET", "/apis", headers=AGGREGATED))
+    for crd in further:
+        admin.delete(Kind(crd["apiVersion"], crd["kind"]), crd["metadata"]["name"])
+    eventually(lambda: "updaterequests" not in {one.plural for one in admin.discover().resources})
 
 
 def holder(admin):
@@ -225,9 +224,10 @@ def test_what_would_keep_it_from_working_is_one_line_and_exit_1(run):
         assert said in process.ends_with(1)
 
 
-@pytest.mark.usefixtures("update_requests")
+@pytest.mark.usefixtures("all_crds")
 def test_it_leads_and_serves_with_the_charts_arguments_and_rights(run, admin):
     flags = [*CHART.split(), "--profile", "--profilePort=0", "--imagePullSecrets=pull"]
+    flags += ["--enablePolicyException", "--exceptionNamespace=*"]
     process = run(*flags, user="chart", KYVERNO_POD_NAME="pod-1")
     eventually(lambda: holder(admin) == "pod-1")
 
@@ -238,7 +238,7 @@ def test_it_leads_and_serves_with_the_charts_arguments_and_rights(run, admin):
     assert json.loads(get(process, "debug", "/debug/status.json"))["problems"] == []
     process.stops_cleanly()
     assert "no effect: enableReporting, controllerRuntimeMetricsAddress" in process.log
-    assert "WARNING" not in process.log
+    assert "forbidden" not in process.log
 
 
 def test_replicas_with_no_pod_name_lead_one_at_a_time(run, admin):

@@ -3,7 +3,7 @@
 All of it runs on every replica, so that a standby can take over with nothing left to load.
 """
 
-from .kinds import CONFIG_MAP, POLICIES, SECRET, UPDATE_REQUESTS, served
+from .kinds import CONFIG_MAP, EXCEPTIONS, GLOBAL_ENTRIES, POLICIES, SECRET, UPDATE_REQUESTS, served
 from .logins import HELPERS, secret_key
 from .options import ServiceOptions
 from .queries import QueryCounter
@@ -11,6 +11,8 @@ from .services import Services, start_services
 
 __all__ = [
     "CONFIG_MAP",
+    "EXCEPTIONS",
+    "GLOBAL_ENTRIES",
     "HELPERS",
     "POLICIES",
     "SECRET",

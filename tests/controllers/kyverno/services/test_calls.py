@@ -168,3 +168,10 @@ def test_a_call_with_no_time_limit_ends_with_its_reconcile(serve, call):
     caller = Caller("caller", timeout=0.2, max_retries=0, registry=CollectorRegistry())
     caller.enqueue(Key("", "a"))
     assert isinstance(caller.run_until_idle().failed[Key("", "a")], Stopped)
+
+
+def test_the_environments_proxy_is_used_except_for_loopback(serve, call, monkeypatch):
+    server = serve({"/": "direct"})
+    disguised = f"http://127.1:{server.server_port}/"  # loopback too, though it does not look it
+    monkeypatch.setenv("http_proxy", serve({disguised: "proxied"}).url)
+    assert (call(disguised), call(server.url)) == ("proxied", "direct")
