@@ -83,8 +83,7 @@ class Kapp:
             options = (*_DEFAULT_OPTIONS, *config_options, *spec.raw_options)
             args += kapp_options.checked(options, kapp_options.DEPLOY)
             tidy = _tidier(rendered)
-            with self._dirs.new() as scratch:
-                record = scratch / "record.json"
+            with self._dirs.reserve() as record:
                 args.append(f"--app-metadata-file-output={record}")
                 outcome = self._run(app, args, stop, _live(on_output, tidy), rendered.output)
                 result = DeployResult.of(outcome, "Deploying", tidy=tidy)

@@ -12,7 +12,7 @@ import contextlib
 import fcntl
 import math
 import os
-import selectors
+import select
 import shutil
 import signal
 import subprocess
@@ -76,13 +76,16 @@ def run(
     stop: Stop,
     *,
     on_output: Callable[[bytes], object] | None = None,
+    caller: int | None = None,
 ) -> Outcome:
-    """Run `command` here. `on_output` gets all of stdout so far, at most every two seconds."""
+    """Run `command` here. `on_output` gets all of stdout so far, at most every two seconds.
+
+    `caller` is a descriptor that cancels the run by turning readable, as a closed socket does.
+    """
     if stop.is_set():
         return Outcome(error=ALREADY_CANCELED)
     env = {**environment, **command.env}
-    # A relative entry would be looked up among the fetched files.
-    env["PATH"] = os.pathsep.join(map(os.path.abspath, os.get_exec_path(env)))
+    env["PATH"] = _absolute(env.get("PATH", os.defpath))
     path = shutil.which(command.program, path=env["PATH"])
     if path is None:
         return Outcome(
@@ -103,11 +106,17 @@ def run(
         stack.callback(group.close)
         output = _Output(command, on_output)
         with stop.on_set(group.kill):
-            problem = output.collect(group)
+            problem = output.collect(group, caller)
     stdout, stderr, status = bytes(output.stdout), bytes(output.stderr), group.process.returncode
     if status < 0 and not problem:
         problem = CANCELED if stop.is_set() else f"signal: {_signal_name(-status)}"
     return Outcome(stdout, stderr, -1 if problem else status, problem)
+
+
+def _absolute(search_path: str) -> str:
+    """A relative entry would be looked up among the fetched files."""
+    entries = search_path.split(os.pathsep)
+    return os.pathsep.join(e if e.startswith("/") else os.path.abspath(e) for e in entries)
 
 
 class ProcessGroup:
@@ -181,24 +190,27 @@ class _Output:
         self._report_at = time.monotonic() + PROGRESS_EVERY
         self._reported = 0
 
-    def collect(self, group: ProcessGroup) -> str:
+    def collect(self, group: ProcessGroup, caller: int | None) -> str:
         """Read until the program has exited, or return why it must be killed."""
         process, name = group.process, self._command.program
         assert process.stdout is not None and process.stderr is not None
-        with selectors.PollSelector() as selector, _exit_notice(process.pid) as exited:
-            selector.register(process.stdout, selectors.EVENT_READ, self.stdout)
-            selector.register(process.stderr, selectors.EVENT_READ, self.stderr)
-            if exited is not None:
-                selector.register(exited, selectors.EVENT_READ)
-            while selector.get_map():
-                for key, _ in selector.select(self._patience()):
-                    if key.fd == exited:
+        pipes = {process.stdout.fileno(): self.stdout, process.stderr.fileno(): self.stderr}
+        with _exit_notice(process.pid) as exited:
+            awaited = {*pipes} if exited is None else {*pipes, exited}
+            poll = select.poll()
+            for descriptor in awaited if caller is None else {*awaited, caller}:
+                poll.register(descriptor, select.POLLIN)
+            while awaited:
+                for descriptor, _ in poll.poll(self._patience_in_ms()):
+                    if descriptor == caller:
+                        return CANCELED
+                    if descriptor == exited:
                         group.kill()  # what it left behind would keep the pipes open
-                        selector.unregister(key.fd)
-                    elif chunk := os.read(key.fd, 1 << 16):
-                        key.data.extend(chunk)
-                    else:
-                        selector.unregister(key.fd)
+                    elif chunk := os.read(descriptor, 1 << 16):
+                        pipes[descriptor] += chunk
+                        continue
+                    poll.unregister(descriptor)
+                    awaited.remove(descriptor)
                 if len(self.stdout) + len(self.stderr) > self._command.output_limit:
                     return f"'{name}' wrote more than {self._command.output_limit} bytes of output"
                 if time.monotonic() >= self._deadline:
@@ -208,9 +220,9 @@ class _Output:
             process.wait()
         return ""
 
-    def _patience(self) -> float | None:
+    def _patience_in_ms(self) -> float | None:
         until = min(self._deadline, self._report_at) if self._has_news() else self._deadline
-        return None if until == math.inf else until - time.monotonic()
+        return None if until == math.inf else max(until - time.monotonic(), 0) * 1000
 
     def _has_news(self) -> bool:
         return self._on_output is not None and len(self.stdout) > self._reported

@@ -5,14 +5,16 @@ nothing, so no program ever starts without the current proxies and certificate a
 """
 
 import contextlib
+import functools
 import logging
+import math
 import os
 import site
 import socket
 import subprocess
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 from ..machinery import Stop
@@ -70,7 +72,8 @@ class Sidecar:
             for _ in range(_CONFIGURE_ATTEMPTS):
                 with self._lock:
                     request = wire.Request(command=command, digest=self._settings[1])
-                if outcome := self._call(request, command.timeout, stop).outcome:
+                talk = functools.partial(_exchange, request=request, stop=stop)
+                if outcome := self._call(talk, stop).outcome:
                     if outcome.error in (CANCELED, ALREADY_CANCELED) and not stop.is_set():
                         raise ConnectionError("the sidecar is stopping")
                     return outcome
@@ -89,17 +92,24 @@ class Sidecar:
         self.close()
 
     def _send_settings(self, stop: Stop) -> None:
-        # Connected first, so that nobody holds the lock while waiting for a sidecar to start.
-        with self._dial(stop) as connection, self._sending:
-            with self._lock:
-                request = wire.Request(network=self._settings[0])
-            outcome = _exchange(connection, request, 0, stop).outcome
-        if outcome and outcome.error:
-            raise ConnectionError(outcome.error)
+        def send(connection: socket.socket) -> wire.Reply:
+            # Connected already, so that nobody holds the lock while a sidecar starts.
+            with self._sending:
+                with self._lock:
+                    request = wire.Request(network=self._settings[0])
+                return _exchange(connection, request, stop)
 
-    def _call(self, request: wire.Request, timeout: float, stop: Stop) -> wire.Reply:
+        if failure := self._call(send, stop).outcome:
+            raise ConnectionError(failure.error)
+
+    def _call(self, talk: Callable[[socket.socket], wire.Reply], stop: Stop) -> wire.Reply:
+        # A dying sidecar's socket still takes connections. These errors say that it never read
+        # the request, so that nothing has run.
+        unread = contextlib.suppress(ConnectionResetError, BrokenPipeError)
+        with unread, self._dial(stop) as connection:
+            return talk(connection)
         with self._dial(stop) as connection:
-            return _exchange(connection, request, timeout, stop)
+            return talk(connection)
 
     def _dial(self, stop: Stop) -> socket.socket:
         deadline, pause = time.monotonic() + self._patience, 0.01
@@ -123,30 +133,31 @@ class Sidecar:
         """Raise ConnectionError if it is known that waiting for the sidecar is of no use."""
 
 
-def _exchange(
-    connection: socket.socket, request: wire.Request, timeout: float, stop: Stop
-) -> wire.Reply:
+def _exchange(connection: socket.socket, request: wire.Request, stop: Stop) -> wire.Reply:
+    timers: list[threading.Timer] = []
+
+    def shut(how: int) -> None:
+        with contextlib.suppress(OSError):
+            connection.shutdown(how)
+
     def hang_up() -> None:
-        # Our half only: the reply then says that the program is gone and writes no more files.
-        with contextlib.suppress(OSError):
-            connection.shutdown(socket.SHUT_WR)
-        giving_up.start()
+        # Our half first: the reply then says that the program is gone and writes no more files.
+        shut(socket.SHUT_WR)
+        timer = threading.Timer(_CANCEL_GRACE, shut, [socket.SHUT_RDWR])
+        timer.name = "kubeloop-sidecar-cancel"
+        timer.start()
+        timers.append(timer)
 
-    def give_up() -> None:
-        with contextlib.suppress(OSError):
-            connection.shutdown(socket.SHUT_RDWR)
-
-    giving_up = threading.Timer(_CANCEL_GRACE, give_up)
-    giving_up.name = "kubeloop-sidecar-cancel"
-    connection.settimeout(min(timeout + _REPLY_MARGIN, threading.TIMEOUT_MAX))
+    timeout = _REPLY_MARGIN + (request.command.timeout if request.command else 0)
+    connection.settimeout(None if timeout == math.inf else timeout)
     try:
         with stop.on_set(hang_up):
             wire.send(connection, request)
             return wire.receive(connection, wire.Reply)
     finally:
-        giving_up.cancel()
-        if giving_up.ident is not None:
-            giving_up.join()
+        for timer in timers:
+            timer.cancel()
+            timer.join()
 
 
 class OwnSidecar(Sidecar):

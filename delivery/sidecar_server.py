@@ -1,7 +1,7 @@
 """The sidecar: runs the fetch and template programs for whoever can open its socket.
 
-Each call has a thread of its own, so the controller's concurrency is the only limit. A second one
-waits for the caller to hang up, and then cancels the call.
+Each call has a thread of its own, so the controller's concurrency is the only limit. A caller
+cancels by hanging up.
 """
 
 import contextlib
@@ -75,7 +75,7 @@ class _Executor:
         self._digest: bytes | None = None
         self._variables: dict[str, str] = {}
 
-    def answer(self, request: wire.Request, stop: Stop) -> wire.Reply:
+    def answer(self, request: wire.Request, caller: int, stop: Stop) -> wire.Reply:
         try:
             with self._lock:
                 if request.network is not None:
@@ -84,15 +84,15 @@ class _Executor:
                 if request.command is None or request.digest != self._digest:
                     return wire.Reply()
                 environment = self._inherited | self._variables
-            return wire.Reply(self._run(request.command, environment, stop))
+            return wire.Reply(self._run(request.command, environment, caller, stop))
         except OSError as error:
             return wire.Reply(Outcome(error=f"The sidecar cannot write its files: {error}"))
 
-    def _run(self, command: Command, environment: dict[str, str], stop: Stop) -> Outcome:
+    def _run(self, command: Command, env: dict[str, str], caller: int, stop: Stop) -> Outcome:
         if command.program not in ALLOWED:
             return Outcome(error=f"Command '{command.program}' is not allowed")
         with self._dirs.new() as temporary:  # a program that is killed cannot clean up
-            return programs.run(command, environment | {"TMPDIR": str(temporary)}, stop)
+            return programs.run(command, env | {"TMPDIR": str(temporary)}, stop, caller=caller)
 
 
 def _accept_calls(listener: socket.socket, executor: _Executor, stop: Stop) -> None:
@@ -107,7 +107,7 @@ def _accept_calls(listener: socket.socket, executor: _Executor, stop: Stop) -> N
                 if not calls:
                     _reap_orphans()
                 connection, _ = listener.accept()
-                args = (connection, executor, stop.child())
+                args = (connection, executor, stop)
                 call = threading.Thread(target=_handle, args=args, name="kubeloop-sidecar-call")
                 call.start()
                 calls.append(call)
@@ -122,23 +122,11 @@ def _handle(connection: socket.socket, executor: _Executor, stop: Stop) -> None:
         with contextlib.suppress(OSError):
             connection.shutdown(socket.SHUT_RD)
 
-    def await_hang_up() -> None:
-        with selectors.PollSelector() as selector:
-            selector.register(connection, selectors.EVENT_READ)
-            selector.select()
-        stop.set()
-
     connection.settimeout(_IO_TIMEOUT)
     with connection, stop.on_set(end_reading):
         try:
             request = wire.receive(connection, wire.Request)
-            watcher = threading.Thread(target=await_hang_up, name="kubeloop-sidecar-watch")
-            watcher.start()
-            try:
-                wire.send(connection, executor.answer(request, stop))
-            finally:
-                end_reading()
-                watcher.join()
+            wire.send(connection, executor.answer(request, connection.fileno(), stop))
         except OSError as error:
             log.debug("a call to the sidecar broke off: %s", error)
 

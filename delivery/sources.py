@@ -44,7 +44,7 @@ def directory_for(
     if _skips_verification(source, skip_tls_verify):
         fields["dangerousSkipTLSVerify"] = True
     contents = {"path": ".", _NAMES[type(source)]: fields}
-    path = str(target.relative_to(work))
+    path = str(target).removeprefix(f"{work}/")
     if isinstance(source, specs.Git):
         fields["depth"] = source.depth
         # Only git can bring symbolic links, and vendir would follow one in newRootPath.

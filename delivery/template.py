@@ -62,7 +62,7 @@ class Templater:
             parsed = specs.parse(template or [], list[specs.TemplateStep], "template")
             if not parsed:
                 raise DeliveryError("Expected at least one template option")
-            with self._dirs.new() as scratch:
+            with self._dirs.reserve() as scratch:
                 facts = Facts(owner, self._cluster, self._controller_version)
                 inputs = Inputs(owner, directory, scratch, functools.cache(self._read), facts)
                 inputs.stream = stream

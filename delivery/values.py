@@ -27,6 +27,7 @@ class Inputs:
     stream: bytes | None = None
 
     def new_directory(self) -> Path:
+        self.scratch.mkdir(mode=0o700, exist_ok=True)  # most runs need none
         return Path(tempfile.mkdtemp(prefix="", dir=self.scratch))
 
     def locate(self, path: str, *, separator: str = "") -> str:

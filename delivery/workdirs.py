@@ -45,11 +45,18 @@ class WorkDirs:
     @contextlib.contextmanager
     def new(self) -> Iterator[Path]:
         """An empty directory, which is removed when the block ends."""
-        directory = Path(tempfile.mkdtemp(prefix="", dir=self.root))
-        try:
+        with self.reserve() as directory:
+            directory.mkdir(mode=0o700)
             yield directory
+
+    @contextlib.contextmanager
+    def reserve(self) -> Iterator[Path]:
+        """An unused path. Whatever is there when the block ends is removed."""
+        path = self.root / os.urandom(8).hex()
+        try:
+            yield path
         finally:
-            remove_tree(directory)
+            remove_tree(path)
 
     def close(self) -> None:
         self._cleanup.close()
@@ -90,16 +97,27 @@ def _lock(directory: Path) -> int:
     return descriptor
 
 
-def remove_tree(directory: Path) -> None:
+def remove_tree(path: Path) -> None:
     """Remove it if it exists, however deep it is, and even if parts of it are read-only."""
-    with contextlib.suppress(RecursionError):
-        shutil.rmtree(directory, ignore_errors=True)
     try:
-        if os.path.lexists(directory):
-            _flatten(directory)
-            shutil.rmtree(directory)
+        try:
+            os.rmdir(path)
+        except NotADirectoryError:
+            os.unlink(path)
+        except FileNotFoundError:
+            pass
+        except OSError:
+            _remove_full(path)
     except OSError as error:
-        log.warning("cannot remove the work directory %s: %s", directory, error)
+        log.warning("cannot remove %s: %s", path, error)
+
+
+def _remove_full(directory: Path) -> None:
+    try:
+        shutil.rmtree(directory)
+    except (OSError, RecursionError):
+        _flatten(directory)
+        shutil.rmtree(directory)
 
 
 def _flatten(top: Path) -> None:
@@ -125,14 +143,18 @@ def walk(top: Path) -> Iterator[os.DirEntry[str]]:
 
 def inside(base: Path, path: str) -> Path:
     """Join `path` to `base`, even if it begins with a slash. It may not leave, by any link."""
-    joined = os.path.normpath(f"{base}/{path}")
-    if (
-        "\0" in path
-        or not Path(joined).is_relative_to(base)
-        or not Path(os.path.realpath(joined)).is_relative_to(os.path.realpath(base))
-    ):
+    relative = os.path.normpath(f"./{path}")
+    if relative == ".":
+        return base
+    if "\0" in path or relative.partition("/")[0] == ".." or _leaves_by_link(base, relative):
         raise DeliveryError(f"Invalid path: {path}")
-    return Path(joined)
+    return base / relative
+
+
+def _leaves_by_link(base: Path, relative: str) -> bool:
+    if "/" not in relative and not os.path.islink(f"{base}/{relative}"):
+        return False  # the usual case, which is worth not resolving
+    return not Path(os.path.realpath(base / relative)).is_relative_to(os.path.realpath(base))
 
 
 def write_file(base: Path, path: str, content: bytes) -> Path:

@@ -1,5 +1,6 @@
 import logging
 import os
+import select
 import signal
 import socket
 import sys
@@ -107,6 +108,16 @@ def test_a_stale_socket_is_replaced_and_a_live_one_is_not(path, start):
     with pytest.raises(DeliveryError, match="cannot listen"):
         serve(path, Stop())
     assert Sidecar(path).run(VERSION, Stop()).exit_code == 0
+
+
+def test_a_request_that_a_dying_sidecar_never_read_is_sent_again(path, start, in_background):
+    with socket.socket(socket.AF_UNIX) as dying:
+        dying.bind(str(path))
+        dying.listen()
+        call = in_background(lambda stop: Sidecar(path).run(VERSION, stop))
+        assert select.select([dying], [], [], 60)[0]
+    start()
+    assert call.result().exit_code == 0
 
 
 @pytest.mark.parametrize("junk", [b"\0\0\0\1?", b"\xff\xff\xff\xff", b"\0"])
