@@ -8,6 +8,7 @@
 Alone, it looks again only when a reader misses. A `CrdSync` keeps it current.
 """
 
+import contextlib
 import hashlib
 import logging
 import threading
@@ -230,16 +231,15 @@ class SchemaRegistry:
 
     def _download(self, api_version: str, earlier: Document | None) -> Document:
         root = "apis" if "/" in api_version else "api"
+        path = f"/openapi/v3/{root}/{quote(api_version)}"
         try:
-            data = self._client.request(
-                "GET",
-                f"/openapi/v3/{root}/{quote(api_version)}",
-                headers={"Accept": "application/json"},
-            )
+            data = b""
+            with contextlib.suppress(NotFound):
+                data = self._client.request("GET", path, headers={"Accept": "application/json"})
+            if not data:  # for what is not published, the server sends 404 or an empty 200
+                return earlier or Document()
             digest = hashlib.sha256(data).digest()
             return earlier if earlier and earlier.digest == digest else openapi.parse(data, digest)
-        except NotFound:  # not published yet, or by an aggregated API never
-            return earlier or Document()
         except (ApiError, ValueError) as error:
             raise DiscoveryFailed(f"cannot read the schemas of {api_version}: {error}") from error
 

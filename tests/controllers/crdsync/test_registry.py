@@ -170,6 +170,15 @@ def test_a_failure_is_never_taken_for_an_absence_and_its_end_is_announced(spy):
     assert registry.schema(ROLE) is schema
 
 
+def test_an_empty_answer_is_no_schema_and_garbage_is_a_failure(spy, monkeypatch):
+    registry = SchemaRegistry(spy)
+    registry.refresh_kinds()
+    monkeypatch.setattr(spy, "request", lambda _, path, **__: b"" if "rbac" in path else b"<html>")
+    assert registry.schema(ROLE) is None
+    with pytest.raises(DiscoveryFailed, match="not an OpenAPI document"):
+        registry.schema(POD)
+
+
 def test_a_custom_resource_has_all_its_lists_replaced_unless_asked(registry, crds):
     item = {"type": "object", "required": ["id"], "properties": {"id": {"type": "string"}}}
     keyed = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["id"]}
