@@ -31,6 +31,7 @@ from .model import (
     Unavailable,
 )
 from .mutate import PLACEHOLDER, dry_patch
+from .regexes import regex_matches
 
 __all__ = [
     "PLACEHOLDER",
@@ -66,5 +67,6 @@ __all__ = [
     "compile_exception",
     "compile_policy",
     "dry_patch",
+    "regex_matches",
     "with_autogen",
 ]

@@ -1,5 +1,6 @@
 """Copies of a policy's Pod rules for the workloads that make Pods, as admission would run them."""
 
+import contextlib
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -7,7 +8,6 @@ from typing import Any
 
 from . import schema
 from .compiler import compile_policy
-from .kinds import KindSelector
 from .model import Policy, Rule
 from .mutate import each_patch
 from .request import POD_TEMPLATES
@@ -18,8 +18,10 @@ _OF_THE_POD = re.compile(r"\b(request\.(?:object|oldObject))\.(?=(?:spec|metadat
 
 
 def with_autogen(policy: Policy, *, given: Collection[str] = ()) -> Policy:
-    """The policy with its `autogen-` and `autogen-cronjob-` rules. `given` is as it was compiled."""
-    if not all(map(_allows_copies, policy.rules)):
+    """Add the `autogen-` and `autogen-cronjob-` rules. `given` is as for `compile_policy`."""
+    if not policy.rules:
+        return policy
+    if not all(map(_can_be_moved, policy.rules)) or any(map(_is_particular, _filters(policy))):
         return policy
     kinds = _wanted_kinds(policy)
     groups = {
@@ -50,34 +52,39 @@ def with_autogen(policy: Policy, *, given: Collection[str] = ()) -> Policy:
 
 def _wanted_kinds(policy: Policy) -> list[str]:
     annotations = (policy.manifest.get("metadata") or {}).get("annotations") or {}
-    named = {kind.strip() for kind in (annotations.get(ANNOTATION) or "all").split(",")}
+    named = {kind.strip() for kind in str(annotations.get(ANNOTATION) or "all").split(",")}
     return [kind for kind in POD_TEMPLATES if named & {kind, "all"}]
 
 
-def _filters(rule: Rule) -> Iterator[schema.ResourceFilter]:
-    return (block.resources for block in (*rule.spec.match.blocks, *rule.spec.exclude.blocks))
+def _filters(policy: Policy) -> Iterator[schema.ResourceFilter]:
+    """Of the rules of every type."""
+    for rule in policy.manifest["spec"]["rules"]:
+        with contextlib.suppress(schema.BadField):
+            spec = schema.read(rule, schema.RuleSpec)
+            yield from (block.resources for block in (*spec.match.blocks, *spec.exclude.blocks))
 
 
 def _is_pod(kind: str) -> bool:
-    selector = KindSelector.parse(kind)
-    return selector.kind == "Pod" and not selector.subresource
+    return kind.rpartition("/")[2] == "Pod"
 
 
 def _matches_pods(rule: Rule) -> bool:
     return any(_is_pod(kind) for block in rule.spec.match.blocks for kind in block.resources.kinds)
 
 
-def _allows_copies(rule: Rule) -> bool:
-    """A Pod's name, labels and paths are not those of its workload."""
-    if rule.generates or any(p.patches_json6902 for _, p in each_patch(rule.spec.mutate, "")):
-        return False
-    return not any(
+def _can_be_moved(rule: Rule) -> bool:
+    patches = each_patch(rule.spec.mutate, "")
+    return not rule.generates and not any(patch.patches_json6902 for _, patch in patches)
+
+
+def _is_particular(wanted: schema.ResourceFilter) -> bool:
+    """A Pod's name and labels are not those of its workload."""
+    return bool(
         wanted.name
         or wanted.names
         or wanted.annotations
         or wanted.selector is not None
         or (len(wanted.kinds) > 1 and any(map(_is_pod, wanted.kinds)))
-        for wanted in _filters(rule)
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from . import confinement, expressions, schema, templates
+from . import confinement, expressions, request, schema, templates
 from .errors import PolicyError
 from .generate import source_selector
 from .inspection import Survey
@@ -100,7 +100,8 @@ class Checker:
     def _entry(self, field: str, entry: schema.Entry) -> None:
         sources = "configMap, apiCall, variable, imageRegistry or globalReference"
         self._require(len(entry.sources) == 1, field, f"give exactly one of {sources}")
-        self._require(entry.name, f"{field}.name", "it is empty")
+        is_free = entry.name and entry.name not in request.NAMES
+        self._require(is_free, f"{field}.name", "it is empty, or that of a built-in variable")
         if config_map := entry.config_map:
             self._require(config_map.name, f"{field}.configMap.name", "it is missing")
             namespace = config_map.namespace or self._home

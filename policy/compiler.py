@@ -1,4 +1,4 @@
-"""Turns a policy's manifest into a Policy, and says what is wrong with each rule that it refuses."""
+"""Turns a manifest into a Policy, and says what is wrong with each rule that it refuses."""
 
 import hashlib
 import json
@@ -6,15 +6,17 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+from kubeloop.machinery import Kind
+
 from . import schema
 from .checks import Checker
+from .conditions import as_groups
+from .documents import check_depth, clone
 from .errors import PolicyError
 from .failures import located
 from .inspection import Survey
 from .kinds import KindSelector
 from .model import Form, Policy, Problem, Rule
-from .request import kind_of
-from .scope import key_of
 from .templates import has_variables
 
 _VALIDATIONS = ("anyPattern", "assert", "cel", "deny", "foreach", "manifests", "pattern")
@@ -22,15 +24,16 @@ _VALIDATIONS = ("anyPattern", "assert", "cel", "deny", "foreach", "manifests", "
 
 def compile_policy(manifest: Mapping[str, Any], *, given: Collection[str] = ()) -> Policy:
     """A faulty rule becomes a Problem, and spares the others. `given` names preset variables."""
-    manifest = schema.as_json(dict(manifest))
-    metadata, key = manifest.get("metadata") or {}, key_of(manifest)
-    namespaced = manifest.get("kind") == "Policy"
+    try:
+        head = schema.read({**manifest, "spec": None, "status": None}, schema.Head)
+    except schema.BadField as error:
+        return Policy(Kind("", ""), "", problems=(Problem("", error.field, error.reason),))
     policy = Policy(
-        kind=kind_of(manifest),
-        name=key.name,
-        namespace=(key.namespace or "default") if namespaced else "",
-        uid=metadata.get("uid") or "",
-        generation=metadata.get("generation") or 0,
+        kind=Kind(head.api_version, head.kind),
+        name=head.metadata.name,
+        namespace=(head.metadata.namespace or "default") if head.kind == "Policy" else "",
+        uid=head.metadata.uid,
+        generation=head.metadata.generation,
         manifest=manifest,
     )
     try:
@@ -59,10 +62,12 @@ def compile_policy(manifest: Mapping[str, Any], *, given: Collection[str] = ()) 
     )
 
 
-def check_edit(old: Mapping[str, Any], new: Mapping[str, Any]) -> tuple[Problem, ...]:
+def check_edit(
+    old_manifest: Mapping[str, Any], new_manifest: Mapping[str, Any]
+) -> tuple[Problem, ...]:
     """The edits that Kyverno's webhook refuses: those to the triggers of a generate rule."""
-    before = {rule.name: rule.spec for rule in compile_policy(old).rules if rule.generates}
-    after = compile_policy(new)
+    before = {rule.name: rule.spec for rule in compile_policy(old_manifest).rules if rule.generates}
+    after = compile_policy(new_manifest)
     fields = ["context", "preconditions", "exclude"]
     if any(rule.synchronize for rule in after.rules):
         fields.append("match")
@@ -72,8 +77,12 @@ def check_edit(old: Mapping[str, Any], new: Mapping[str, Any]) -> tuple[Problem,
         for rule in after.rules
         if rule.generates and rule.name in before
         for field in fields
-        if getattr(rule.spec, field) != getattr(before[rule.name], field)
+        if _field(rule.spec, field) != _field(before[rule.name], field)
     )
+
+
+def _field(rule: schema.RuleSpec, name: str) -> object:
+    return as_groups(rule.preconditions) if name == "preconditions" else getattr(rule, name)
 
 
 def _without_rules(spec: object) -> object:
@@ -109,6 +118,8 @@ class _Compiler:
     def _compile(self, name: str, raw: dict[str, Any]) -> None:
         try:
             with located(""):
+                check_depth(raw)
+                raw = clone(raw)  # the caller may go on to change its manifest
                 spec = schema.read(raw, schema.RuleSpec)
                 survey = Survey(spec)
                 checker = Checker(self._policy.namespace, self._given)

@@ -18,12 +18,17 @@ def each_condition(conditions: Preconditions) -> Iterator[tuple[str, Condition]]
         yield from _numbered("", conditions)
 
 
+def as_groups(conditions: Preconditions) -> Conditions:
+    """A bare list means `all`."""
+    return conditions if isinstance(conditions, Conditions) else Conditions(all=conditions)
+
+
 def fragment(condition: Condition) -> dict[str, object]:
     return {"key": condition.key, "value": condition.value}
 
 
 def unmet(scope: Scope, conditions: Preconditions, field: str = "preconditions") -> str | None:
-    """Which condition is false, or None if they hold. Its values may be secret, and are left out."""
+    """Which condition is false, or None if they hold. Values may be secret, and are left out."""
     if isinstance(conditions, Conditions):
         alternatives = _numbered(f"{field}.any", conditions.any or ())
         if conditions.any is not None and not any(_holds(scope, *one) for one in alternatives):

@@ -79,7 +79,7 @@ def _check_inside(home: str, segments: list[str], whole: bool) -> None:
 
 
 def registry_credentials(home: str, credentials: Credentials) -> Credentials:
-    """A Policy's pull Secrets are its namespace's, where a bare name would mean the controller's."""
+    """Qualify a Policy's pull Secrets, since a bare name means the controller's namespace."""
     if not home:
         return credentials
     if credentials.providers:

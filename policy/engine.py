@@ -4,7 +4,8 @@ An Engine holds no state, and any thread may use it. An Evaluation remembers the
 that it has loaded, and belongs to one thread. Every error names its policy, rule and field.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from . import confinement
@@ -95,7 +96,7 @@ class Engine:
             for failure in self._check(policy.namespace, rule)
         )
 
-    def _check(self, home: str, rule: Rule) -> Iterator[PolicyError]:
+    def _check(self, home: str, rule: Rule) -> list[PolicyError]:
         failures: list[PolicyError] = []
         for field, form in zip(rule.spec.generate.patterns, rule.forms, strict=False):
             with collected(failures, field):
@@ -107,7 +108,7 @@ class Engine:
             if entry.api_call and entry.api_call.service:
                 with collected(failures, field):
                     confinement.check_service_call(home, self._settings().tenant_service_calls)
-        return iter(failures)
+        return failures
 
     def _check_form(self, home: str, form: Form) -> None:
         for kind in form.source_kinds:
@@ -124,7 +125,7 @@ class Engine:
         environment = Environment(
             default_registry=settings.default_registry,
             write_default_registry=settings.write_default_registry,
-            addresses=lambda host: self._sources.addresses(host),
+            addresses=self._sources.addresses,
         )
         return World(policy, self._objects, self._sources, settings, environment, presets)
 
@@ -144,13 +145,13 @@ class Evaluation:
 
     def generate(self) -> Generated:
         """Raises LimitExceeded. Other failures are in the result."""
-        with located(self._place):
+        with self._working():
             generated = generate(self._scope, self._rule, self._trigger)
         return replace(generated, failures=self._placed(generated.failures))
 
     def targets(self) -> Targets:
         """Raises LimitExceeded. Other failures are in the result."""
-        with located(self._place):
+        with self._working():
             targets = find_targets(self._scope, self._rule)
         return replace(targets, failures=self._placed(targets.failures))
 
@@ -162,7 +163,7 @@ class Evaluation:
         """
         obj = target.object if current is None else current
         entry = self._rule.spec.mutate.targets[target.entry]
-        with located(f"{self._place}, target {target.resource.kind.kind} {target.key}"):
+        with self._working(f", target {target.resource.kind.kind} {target.key}"):
             scope = self._scope if current is None else _admitted(self._base, self._rule)
             if isinstance(scope, Skipped):
                 return scope
@@ -175,8 +176,12 @@ class Evaluation:
 
     def patch_trigger(self) -> Manifest | Skipped:
         """For a mutate rule without targets: the trigger as admission would leave it."""
-        with located(self._place):
+        with self._working():
             return self._patched(self._scope, self._trigger.object)
+
+    def _working(self, detail: str = "") -> AbstractContextManager[None]:
+        self._scope.world.stopwatch.restart()
+        return located(self._place + detail)
 
     def _patched(self, scope: Scope, obj: Manifest) -> Manifest | Skipped:
         patched = Patcher(self._rule, self._merge_keys).run(scope, obj)

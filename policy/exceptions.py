@@ -9,6 +9,7 @@ from .conditions import unmet
 from .errors import PolicyError
 from .failures import located
 from .inspection import Survey
+from .lookups import LookupFailed
 from .matching import Matcher
 from .model import PolicyException, Rule
 from .scope import Scope, key_of
@@ -40,6 +41,6 @@ def excepts(exception: PolicyException, rule: Rule, matcher: Matcher, scope: Sco
     try:
         return not unmet(scope, exception.spec.conditions)
     except PolicyError as error:
-        if error.__cause__ is not None:
+        if isinstance(error.__cause__, LookupFailed):
             raise
         return False  # someone else's faulty exception must not stop the rule

@@ -9,7 +9,7 @@ from .lookups import LookupFailed
 
 @contextmanager
 def located(place: str) -> Iterator[None]:
-    """Whatever foreseeable goes wrong inside comes out as a PolicyError that begins with `place`."""
+    """A foreseeable failure inside comes out as a PolicyError that begins with `place`."""
     try:
         yield
     except PolicyError as error:

@@ -105,7 +105,7 @@ class _Maker:
 
     def make(self, scope: Scope, written: schema.Pattern) -> list[Downstream]:
         fragment = substitute(scope, written.fragment, ("generate",))
-        pattern = schema.read(fragment, schema.Pattern)
+        pattern = schema.read(fragment, schema.Pattern, substituted=True)
         confinement.check_namespace(self._home, pattern.namespace, "generate into")
         if written.types == ["cloneList"]:
             with located("cloneList"):
@@ -116,7 +116,7 @@ class _Maker:
         if written.types == ["clone"]:
             with located("clone"):
                 return self._clone(resource, key, pattern.clone)
-        data = {} if pattern.data is None else pattern.data
+        data = {} if written.data is None else pattern.data
         if not isinstance(data, dict):
             raise PolicyError("data must be a map, which holds the whole object")
         if (data.get("kind") or pattern.kind) != pattern.kind:

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from . import request, schema, templates
 from .conditions import each_condition, fragment
+from .errors import LimitExceeded
 from .expressions import root_names
+from .limits import MAX_CONTEXT_ENTRIES
 from .mutate import MERGE_PLACE
 from .references import References
 from .scope import WHOLE_CONTEXT
@@ -109,6 +111,8 @@ class Survey:
 
     def _entry(self, field: str, entry: schema.Entry, names: frozenset[str]) -> None:
         self.entries.append((field, entry))
+        if len(self.entries) > MAX_CONTEXT_ENTRIES:
+            raise LimitExceeded(f"there are more than {MAX_CONTEXT_ENTRIES} context entries")
         for kind, source in entry.sources.items():
             members = schema.as_json(source)
             if text := members.pop("jmesPath", ""):

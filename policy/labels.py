@@ -1,4 +1,4 @@
-"""The labels that tie a generated object to its policy, trigger and source, as Kyverno spells them."""
+"""Kyverno's labels, which tie a generated object to its policy, trigger and source."""
 
 MANAGED_BY = "app.kubernetes.io/managed-by"
 MANAGER = "kyverno"  # the value of MANAGED_BY

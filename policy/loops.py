@@ -7,13 +7,11 @@ from .context import with_context
 from .documents import size_of
 from .errors import LimitExceeded
 from .failures import located
-from .limits import MAX_FOREACH_OUTPUT
+from .limits import MAX_FOREACH_OUTPUT, MAX_RULE_OUTPUT
 from .lookups import Manifest
 from .schema import GenerateLoop, MutateLoop
 from .scope import Scope, Value
 from .substitution import Substitution
-
-MAX_PRODUCED = 32 * 2**20  # bytes of generated objects for one trigger, or of patches to one target
 
 
 class Budget:
@@ -31,9 +29,9 @@ class Budget:
             )
 
     def weigh(self, product: Manifest | str) -> None:
-        self._produced += size_of(product, MAX_PRODUCED)
-        if self._produced > MAX_PRODUCED:
-            raise LimitExceeded(f"the rule produces more than {MAX_PRODUCED // 2**20} MiB at once")
+        self._produced += size_of(product, MAX_RULE_OUTPUT)
+        if self._produced > MAX_RULE_OUTPUT:
+            raise LimitExceeded(f"the rule produces more than {MAX_RULE_OUTPUT // 2**20} MiB")
 
 
 def elements(
@@ -60,5 +58,6 @@ def elements(
 
 def enter(scope: Scope, loop: GenerateLoop | MutateLoop) -> Scope | None:
     """An element's scope with the loop's context, or None if its preconditions are false."""
+    scope.world.stopwatch.check()
     scope = with_context(scope, loop.context)
     return None if unmet(scope, loop.preconditions) else scope

@@ -1,6 +1,7 @@
 """`match` and `exclude`. They read the trigger's metadata, and its namespace's labels if asked."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from kubeloop.machinery import Key, LabelSelector, SelectorError
@@ -14,13 +15,14 @@ from .request import NAMESPACE, kind_of, user_of
 from .schema import Block, Match, ResourceFilter, Subject
 
 _EVERYTHING = ResourceFilter()
+_parse_kind = lru_cache(maxsize=1024)(KindSelector.parse)
 
 
 class GlobSelector:
     """A label selector whose `matchLabels` may hold globs. Raises PolicyError."""
 
     def __init__(self, selector: Mapping[str, Any] | None) -> None:
-        rest = {name: value for name, value in (selector or {}).items() if value is not None}
+        rest = dict(selector or {})
         labels = rest.pop("matchLabels", {})
         if not isinstance(labels, dict) or not all(isinstance(v, str) for v in labels.values()):
             raise PolicyError("matchLabels must map names to strings: put each value in quotes")
@@ -87,7 +89,7 @@ class Matcher:
 
     def _wrong_identity(self, wanted: ResourceFilter) -> str | None:
         operation, subresource = self._trigger.operation, self._trigger.subresource
-        selectors = map(KindSelector.parse, wanted.kinds)
+        selectors = map(_parse_kind, wanted.kinds)
         if wanted.kinds and not any(s.matches(self._kind, subresource) for s in selectors):
             return _not_among("the kind", wanted.kinds)
         if wanted.operations and not self._ignore_operations and operation not in wanted.operations:

@@ -22,6 +22,7 @@ class References:
         self._fragment = fragment
         self._place = [str(step) for step in place]
         self._copied = 0
+        self._members: dict[int, dict[str, Any]] = {}  # by the id of a map or list
 
     def resolve(self, text: str, path: Path) -> str:
         """`text` is the key or the value at `path`. Raises PolicyError."""
@@ -60,10 +61,10 @@ class References:
     def _find(self, steps: list[str]) -> Any:
         value = self._fragment
         for step in steps:
-            if isinstance(value, list):
-                value = {str(index): item for index, item in enumerate(value)}
-            if not isinstance(value, dict):
+            if not isinstance(value, dict | list):
                 return None
-            name = strip_anchor(step)
-            value = next((item for key, item in value.items() if strip_anchor(key) == name), None)
+            if id(value) not in self._members:
+                pairs = value.items() if isinstance(value, dict) else enumerate(value)
+                self._members[id(value)] = {strip_anchor(str(key)): item for key, item in pairs}
+            value = self._members[id(value)].get(strip_anchor(step))
         return value

@@ -22,6 +22,24 @@ class Fields(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     pass
 
 
+class Metadata(Fields, frozen=True):
+    name: str = ""
+    generate_name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    generation: int = 0
+    labels: dict[str, Any] = {}
+    annotations: dict[str, Any] = {}
+
+
+class Head(Fields, frozen=True):
+    """What every object has."""
+
+    api_version: str
+    kind: str
+    metadata: Metadata = Metadata()
+
+
 class ResourceFilter(Fields, frozen=True):
     kinds: tuple[str, ...] = ()
     name: str = ""
@@ -138,7 +156,7 @@ class Entry(Fields, frozen=True):
     def sources(self) -> dict[str, Source]:
         """By field name. A valid entry has one."""
         fields = zip(self.__struct_encode_fields__, msgspec.structs.astuple(self), strict=True)
-        return {name: value for name, value in fields if isinstance(value, Fields)}
+        return {name: value for name, value in fields if isinstance(value, Source)}
 
 
 class CloneList(Fields, frozen=True):
@@ -274,10 +292,10 @@ class BadField(PolicyError):
         self.field, self.reason = field, reason
 
 
-def read(raw: object, shape: type[T]) -> T:
-    """Raises BadField."""
+def read(raw: object, shape: type[T], *, substituted: bool = False) -> T:
+    """Raises BadField. A null from a variable is no absence: that would select every object."""
     try:
-        return msgspec.convert(_without_nulls(raw), shape)
+        return msgspec.convert(raw if substituted else _without_nulls(raw), shape)
     except msgspec.ValidationError as error:
         reason, _, path = str(error).partition(" - at `")
         reason = re.sub(r"`object( \| null)?`", "a map", reason).replace("`array`", "a list")

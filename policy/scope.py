@@ -9,6 +9,7 @@ A Scope never changes, and binding a name makes another. One thread uses them al
 """
 
 import csv
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -16,7 +17,8 @@ from typing import Any, NamedTuple
 from kubeloop.machinery import Key
 
 from .errors import LimitExceeded, PolicyError
-from .expressions import Environment, UnknownKey, root_names, search
+from .expressions import Environment, root_names, search
+from .limits import MAX_RULE_SECONDS
 from .lookups import ContextSources, Manifest, Objects
 from .model import Policy, Presets, Settings, Unavailable
 
@@ -32,6 +34,20 @@ class Value(NamedTuple):
     size: int = 0  # what it adds to the size of the context
 
 
+class Stopwatch:
+    """Counts this thread's processor time, to which waiting adds nothing."""
+
+    def __init__(self) -> None:
+        self.restart()
+
+    def restart(self) -> None:
+        self._started = time.thread_time()
+
+    def check(self) -> None:
+        if time.thread_time() - self._started > MAX_RULE_SECONDS:
+            raise LimitExceeded(f"the rule takes more than {MAX_RULE_SECONDS:g}s of processor time")
+
+
 @dataclass(frozen=True)
 class World:
     """What stays the same throughout one evaluation."""
@@ -42,6 +58,7 @@ class World:
     settings: Settings
     environment: Environment
     presets: Presets
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
 
 class Binding:
@@ -61,7 +78,7 @@ class Binding:
             except PolicyError as error:
                 self._state = error
         if isinstance(self._state, PolicyError):
-            raise self._state
+            raise self._state.with_traceback(None)
         return self._state
 
 
@@ -103,6 +120,7 @@ class Scope:
 
     def search(self, expression: str) -> Value:
         """Raises PolicyError. The result may share its parts with the context: do not change it."""
+        self.world.stopwatch.check()
         roots = root_names(expression)
         data, origins, unavailable = {}, frozenset[Key](), None
         for name, binding in self.names.items():
@@ -117,7 +135,7 @@ class Scope:
                     data[name], origins = value.data, origins | value.origins
         try:
             return Value(search(expression, data, self.world.environment), origins)
-        except UnknownKey:
+        except PolicyError:
             if unavailable:
                 raise unavailable from unavailable.__cause__
             raise

@@ -13,13 +13,11 @@ from kubeloop.machinery import Key
 from .documents import compact_json, tidy_number
 from .errors import LimitExceeded, PolicyError
 from .failures import located, moved
-from .limits import MAX_RESCANS, MAX_STRING_SIZE
+from .limits import MAX_RESCANNED_VARIABLES, MAX_RESCANS, MAX_STRING_SIZE
 from .patches import strip_anchor
 from .references import References
 from .scope import FOREIGN, Origins, Scope, Value
 from .templates import Part, Path, Variable, parse, spell
-
-MAX_RESCANNED = 10_000  # variables that turn up in the results of others, in one fragment
 
 _PATH = re.compile(r'(?:[\w.\-\[\]]++|"[^"\\]*+")*+')
 _CLOSED = re.compile(r"""(?:[^'"`]++|(['"`])(?:\\.|(?!\1)[^\\])*+\1)*+""", re.DOTALL)
@@ -112,10 +110,11 @@ class Substitution:
 
     def _evaluate(self, variable: Variable, path: Path, depth: int) -> Value:
         self._rescanned += bool(depth)
-        if depth > MAX_RESCANS or self._rescanned > MAX_RESCANNED:
+        if depth > MAX_RESCANS or self._rescanned > MAX_RESCANNED_VARIABLES:
             raise LimitExceeded(
                 f"variables yield further variables more than {MAX_RESCANS} levels deep or "
-                f"{MAX_RESCANNED} times in all: write {{{{- ... }}}} to keep a result as it is"
+                f"{MAX_RESCANNED_VARIABLES} times in all: "
+                "write {{- ... }} to keep a result as it is"
             )
         try:
             expression, origins = self._expression(variable.parts, path, depth)

@@ -21,7 +21,8 @@ def find_targets(scope: Scope, rule: Rule) -> Targets:
     targets, home = Targets(), scope.world.policy.namespace
     for entry, written in enumerate(rule.spec.mutate.targets):
         with collected(targets.failures, f"mutate.targets[{entry}]"):
-            wanted = schema.read(substitute(scope, written.fragment), schema.TargetSpec)
+            fragment = substitute(scope, written.fragment)
+            wanted = schema.read(fragment, schema.TargetSpec, substituted=True)
             for resource, key, obj in _Search(scope.world.objects, home, wanted).results():
                 targets.found.append(Target(resource, key, obj, entry))
     return targets
