@@ -1,0 +1,267 @@
+"""`kubeloop policy test`."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from kubeloop.cmd.kubeloop import main
+
+TEAM = Path(__file__).parents[1] / "policy" / "fixtures" / "team"
+PASSED, FAILED = "1 passed, 0 failed, 0 skipped", "0 passed, 1 failed, 0 skipped"
+POD = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}}
+PODS = {"resources": {"kinds": ["Pod"]}}
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*folders):
+        code = main(["policy", "test", *map(str, folders)])
+        out, err = capsys.readouterr()
+        return code, out.splitlines()[-1], out + err
+
+    return run
+
+
+@pytest.fixture
+def team(tmp_path):
+    return shutil.copytree(TEAM, tmp_path / "team")
+
+
+def edit(path, old, new):
+    text = path.read_text("utf-8")
+    assert old in text
+    path.write_text(text.replace(old, new), "utf-8")
+
+
+def policy(*rules, name="p", **spec):
+    head = {"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": name}}
+    return head | {"spec": {"rules": list(rules), **spec}}
+
+
+def setting(value, name="r", **fields):
+    return {"name": name, "match": PODS, "mutate": {"patchStrategicMerge": {name: value}}, **fields}
+
+
+@pytest.fixture
+def one_row(tmp_path, run):
+    """Runs a test of one row on the Pod `web`. Further files are given by name."""
+
+    def one_row(policies, row=(), suite=(), **files):
+        row = {"policy": "p", "rule": "r", "resources": ["web"], "result": "pass", **dict(row)}
+        if "patched" in files:
+            row = {"patchedResources": "patched", **row}
+        test = {"policies": ["policies"], "resources": ["pod"], "results": [row], **dict(suite)}
+        files = {"pod": POD, "policies": policies, "kyverno-test.yaml": test, **files}
+        for name, content in files.items():
+            documents = content if isinstance(content, list) else [content]
+            (tmp_path / name).write_text("\n---\n".join(map(json.dumps, documents)))
+        return run(tmp_path)[1:]
+
+    return one_row
+
+
+def test_hidden_folders_are_searched_and_other_rule_types_are_skipped(run):
+    code, last, output = run(TEAM, TEAM / ".kyverno-test")
+    assert (code, last) == (0, "5 passed, 0 failed, 1 skipped")
+    assert "a validate rule is passed over" in output
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('pods: "20"', "pods: 20"),
+        ("token: bm9uZQ==", "token: b3RoZXI="),
+        ("  red: Rui\n", ""),
+        ("imagePullPolicy: Always", "imagePullPolicy: Never"),
+        ("name: quota", "name: other"),
+    ],
+)
+def test_a_tampered_expected_file_fails_its_row(run, team, old, new):
+    edit(team / ".kyverno-test" / "expected.yaml", old, new)
+    assert run(team)[:2] == (1, "4 passed, 1 failed, 1 skipped")
+
+
+def test_finding_no_test_is_a_failure(run, tmp_path):
+    assert run(tmp_path)[:2] == (1, "0 passed, 0 failed, 0 skipped")
+    assert run(TEAM, tmp_path / "mistyped")[0] == 1
+
+
+@pytest.mark.parametrize("content", ["results: [", "results: [{rule: r}]", "result: []"])
+def test_a_broken_test_file_fails_and_spares_the_others(run, team, content):
+    (team / "kyverno-test.yaml").write_text(content)
+    assert run(team)[:2] == (1, "5 passed, 1 failed, 1 skipped")
+
+
+def test_a_missing_input_fails_every_row(run, team):
+    (team / "resources.yaml").unlink()
+    code, last, output = run(team)
+    assert (code, last) == (1, "0 passed, 6 failed, 0 skipped")
+    assert "resources.yaml: No such file" in output
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"policy": "other"}, "there is no policy other"),
+        ({"rule": "other"}, "has no rule other"),
+        ({"resources": ["other"]}, "there is no other among"),
+        ({"resources": ["elsewhere/web"]}, "there is no web among"),
+        ({"result": None}, "the row has no result"),
+        ({"result": "skip"}, "expected skip, and got pass"),
+        ({"result": "fail"}, "expected fail, and got pass"),
+        ({"patchedResources": "nope"}, "nope: No such file"),
+    ],
+)
+def test_a_row_that_does_not_hold_says_why(one_row, row, message):
+    last, output = one_row(policy(setting(1)), row, patched=POD | {"r": 1})
+    assert last == FAILED
+    assert message in output
+
+
+def test_a_rule_that_does_not_match_has_not_passed(one_row):
+    last, output = one_row(policy(setting(1, exclude=PODS)))
+    assert last == FAILED
+    assert "expected pass, and got skip: it is excluded" in output
+
+
+def test_a_mismatch_or_an_error_can_be_what_is_expected(one_row):
+    assert one_row(policy(setting(1)), {"result": "fail"}, patched=POD | {"r": 2})[0] == PASSED
+    assert one_row(policy(setting("{{ request.nope }}")), {"result": "error"})[0] == PASSED
+
+
+def test_a_refused_rule_fails_its_rows_with_the_problem(one_row):
+    last, output = one_row(policy(setting("{{ nope }}")), {"result": "skip"})
+    assert last == FAILED
+    assert "policy p, rule r: mutate.patchStrategicMerge.r: " in output
+
+
+def test_the_rows_of_other_policy_kinds_are_skipped(one_row):
+    other = policy() | {"apiVersion": "policies.kyverno.io/v1", "kind": "ValidatingPolicy"}
+    assert one_row(other)[0] == "0 passed, 0 failed, 1 skipped"
+
+
+def test_the_old_field_names_work(one_row):
+    row = {"resources": None, "result": None, "patchedResources": None}
+    row |= {"resource": "web", "namespace": "default", "patchedResource": "patched"}
+    for status, expected, last in (("pass", 1, PASSED), ("pass", 2, FAILED), ("skip", 1, FAILED)):
+        files = {"patched": POD | {"r": expected}}
+        assert one_row(policy(setting(1)), row | {"status": status}, **files)[0] == last
+
+
+def test_the_expected_object_has_the_whole_policy_and_the_earlier_ones_applied(one_row):
+    policies = [
+        policy(setting(1, "earlier"), name="o"),
+        policy(setting("{{ request.object.earlier }}"), setting("{{ request.object.r }}", "s")),
+        policy(setting(1, "later"), name="q"),
+    ]
+    assert one_row(policies, patched=POD | {"earlier": 1, "r": 1, "s": 1})[0] == PASSED
+
+
+def test_apply_rules_one_stops_after_the_first_rule_that_applies(one_row):
+    rules = [setting(1, "a", exclude=PODS), setting(1), setting(1, "b")]
+    assert one_row(policy(*rules, applyRules="One"), patched=POD | {"r": 1})[0] == PASSED
+
+
+def test_a_rules_name_stands_for_its_autogen_copies(one_row):
+    job = POD | {"apiVersion": "batch/v1", "kind": "Job"}
+    patched = job | {"spec": {"template": {"r": 1}}}
+    assert one_row(policy(setting(1)), pod=job, patched=patched)[0] == PASSED
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_values_go_from_global_to_resource_to_rule(one_row, inline):
+    values = {
+        "globalValues": {"v.a": "global", "v.b": "global", "v.c": "global"},
+        "policies": [
+            {
+                "name": "p",
+                "resources": [
+                    {"name": "web", "values": {"v.b": "resource", "v.c": "resource"}},
+                    {"name": "other", "values": {"v.a": "other"}},
+                ],
+                "rules": [{"name": "r", "values": {"v.c": "rule"}}],
+            }
+        ],
+    }
+    suite = {"values": values} if inline else {"variables": "values"}
+    patched = POD | {"r": {"a": "global", "b": "resource", "c": "rule"}}
+    rule = setting("{{ v }}", context=[{"name": "v", "configMap": {"name": "v"}}])
+    assert one_row(policy(rule), (), suite, values=values, patched=patched)[0] == PASSED
+
+
+def test_foreach_values_go_by_position(one_row):
+    loop = {"list": "`[0, 0]`", "patchStrategicMerge": {"k{{ elementIndex }}": "{{ v }}"}}
+    rules = [{"name": "r", "foreachValues": {"v": ["a", "b"]}}]
+    suite = {"values": {"policies": [{"name": "p", "rules": rules}]}}
+    rule = setting(1, mutate={"foreach": [loop]})
+    assert one_row(policy(rule), (), suite, patched=POD | {"k0": "a", "k1": "b"})[0] == PASSED
+
+
+def test_an_entry_without_a_value_is_undefined(one_row):
+    rule = setting("{{ v.a || 'none' }}", context=[{"name": "v", "apiCall": {"urlPath": "/x"}}])
+    assert one_row(policy(rule), patched=POD | {"r": "none"})[0] == PASSED
+
+
+@pytest.mark.parametrize(
+    ("resources", "values"),
+    [
+        ({"operations": ["UPDATE"]}, {"globalValues": {"request.operation": "UPDATE"}}),
+        (
+            {"namespaceSelector": {"matchLabels": {"a": "b"}}},
+            {"namespaceSelector": [{"name": "default", "labels": {"a": "b"}}]},
+        ),
+        (
+            {"namespaceSelector": {"matchLabels": {"a": "b"}}},
+            {"namespaces": [{"metadata": {"name": "default", "labels": {"a": "b"}}}]},
+        ),
+        (
+            {"kinds": ["Node/part"]},
+            {
+                "subresources": [
+                    {
+                        "subresource": {"name": "nodes/part", "kind": "Pod", "version": "v1"},
+                        "parentResource": {"name": "nodes", "kind": "Node", "version": "v1"},
+                    }
+                ]
+            },
+        ),
+    ],
+)
+def test_values_decide_what_matches(one_row, resources, values):
+    policies = policy(setting(1, match={"resources": {"kinds": ["Pod"], **resources}}))
+    assert one_row(policies, {"result": "skip"})[0] == PASSED
+    assert one_row(policies, (), {"values": values})[0] == PASSED
+
+
+def test_user_info_is_the_requester(one_row):
+    policies = policy(setting(1, exclude={"clusterRoles": ["admin"]}))
+    files = {"user": {"kind": "UserInfo", "clusterRoles": ["admin"]}}
+    assert one_row(policies, {"result": "skip"}, {"userinfo": "user"}, **files)[0] == PASSED
+
+
+def test_an_exception_makes_a_skip(one_row):
+    spec = {"exceptions": [{"policyName": "p", "ruleNames": ["r"]}], "match": PODS}
+    exception = POD | {"apiVersion": "kyverno.io/v2", "kind": "PolicyException", "spec": spec}
+    suite = {"exceptions": ["e"]}
+    assert one_row(policy(setting(1)), {"result": "skip"}, suite, e=exception)[0] == PASSED
+
+
+@pytest.mark.parametrize("scope_from", ["crd", "rule"])
+def test_a_custom_kind_can_be_cluster_scoped(one_row, scope_from):
+    made = {"apiVersion": "a.test/v1", "kind": "Zone", "metadata": {"name": "z"}}
+    spec = {"group": "a.test", "scope": "Cluster", "names": {"kind": "Zone"}}
+    crd = POD | {"kind": "CustomResourceDefinition", "spec": spec | {"versions": [{"name": "v1"}]}}
+    generate = {"apiVersion": "a.test/v1", "kind": "Zone", "name": "z"}
+    files = {"made": made, "pod": [POD]}
+    if scope_from == "crd":
+        generate["namespace"] = "ignored"
+        files["pod"].append(crd)
+    rule = {"name": "r", "match": PODS, "generate": generate}
+    assert one_row(policy(rule), {"generatedResource": "made"}, **files)[0] == PASSED
+
+
+def test_kyvernos_own_cases_pass(run, corpus):
+    code, last, output = run(corpus / "kyverno" / "offline")
+    assert (code, last) == (0, "104 passed, 0 failed, 0 skipped"), output
