@@ -9,11 +9,21 @@ import contextlib
 import sys
 from pathlib import Path
 
+import prometheus_client
+
 from ...client import Client
 from ...controllers.carvel.apiserver import ApiServer, ApiServerOptions, parse_cipher_suites
 from ...controllers.carvel.config import Config, ConfigController
 from ...controllers.carvel.context import Context
-from ...controllers.carvel.kinds import APP, CONFIG_MAP, SECRET
+from ...controllers.carvel.kinds import (
+    APP,
+    CONFIG_MAP,
+    INTERNAL_PACKAGE,
+    INTERNAL_PACKAGE_METADATA,
+    PACKAGE_INSTALL,
+    PACKAGE_REPOSITORY,
+    SECRET,
+)
 from ...controllers.carvel.metrics import Metrics
 from ...controllers.carvel.version import CONTROLLER_VERSION
 from ...delivery import (
@@ -37,9 +47,12 @@ from .settings import Settings
 from .starter import Starter
 
 _READ = ("get", "list", "watch")
+_PACKAGING = (PACKAGE_INSTALL, PACKAGE_REPOSITORY, INTERNAL_PACKAGE, INTERNAL_PACKAGE_METADATA)
 
 
 def run(settings: Settings, stop: Stop) -> None:
+    # They would double the counters of each object.
+    prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
     home = settings.system_namespace()
     api_options = _api_options(settings, home)
     election = settings.election.chosen(home)
@@ -112,8 +125,10 @@ def _sidecar(settings: Settings) -> Sidecar:
 def _needs(settings: Settings, home: str) -> list[Need]:
     watched = settings.namespace.value
     namespaces = {watched, home} if watched else {""}
+    packaging = _PACKAGING if settings.start_api_server.value else ()
     return [
         Need((*_READ, "patch"), APP, watched),
+        *(Need(_READ, kind, watched) for kind in packaging),
         *(Need(_READ, kind, name) for name in sorted(namespaces) for kind in (SECRET, CONFIG_MAP)),
     ]
 

@@ -6,7 +6,7 @@ from ...controllers.carvel.apiserver import ApiServer
 from ...controllers.carvel.app import Apps
 from ...controllers.carvel.context import Context
 from ...controllers.carvel.kinds import PACKAGE, PACKAGE_INSTALL, PACKAGE_REPOSITORY
-from ...machinery import Backoff, KubeloopError, Runnable, Stop
+from ...machinery import Backoff, Runnable, Stop
 from ...manager import Manager
 from ..startup import log
 
@@ -30,7 +30,7 @@ class Starter(Runnable):
             return
         self._manager.add(self._apps)
         self._ready.set()
-        if self._packaging_is_served(stop):
+        if self._api_server is not None or self._packaging_is_served(stop):
             packaging.install(self._manager, self._context)
         log.info("started the controllers")
 
@@ -42,8 +42,6 @@ class Starter(Runnable):
                     client.resource(kind)
                 return True
             except UnknownKind as error:
-                if self._api_server is not None:
-                    raise KubeloopError(f"cannot run the packaging controllers: {error}") from error
                 log.warning("running Apps only, until a restart: %s", error)
                 return False
             except ApiError as error:

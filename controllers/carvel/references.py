@@ -1,14 +1,16 @@
 """Notices that a Secret or ConfigMap which an object refers to has changed.
 
 Only names and versions are cached: no data, and no annotations either, since `kubectl apply` copies
-the data into one. A run is forced when the versions differ from those that the last whole run began
-with, so a change during a run, or during one that was cut short, is not lost.
+the data into one. An event merely has the owner looked at. A run is forced when the server's
+versions differ from those that the last whole run began with. So a change during a run, or during
+one that was cut short, is not lost, and a late event does not cause a second run.
 """
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from ...client import Forbidden, NotFound
 from ...delivery import Reference
 from ...informers import Informer, InformerFactory
 from ...machinery import Key, Kind, Object
@@ -16,16 +18,24 @@ from .. import Controller
 from .kinds import CONFIG_MAP, SECRET
 from .timer import seconds
 
-_INDEX = "carvel-references"
-_IDENTITY = ("namespace", "name", "uid", "resourceVersion")
+if TYPE_CHECKING:
+    from .context import Context
 
-Versions: TypeAlias = Mapping[Reference, str | None]
-"""The resource version of each, or None while it does not exist."""
+_INDEX = "carvel-references"
+
+
+class Version(NamedTuple):
+    resource_version: str
+    written_at: float
+
+
+Versions: TypeAlias = Mapping[Reference, Version | None]
+"""With None for an object that cannot be read."""
 
 
 def names_and_versions(informers: InformerFactory, kind: Kind, **options: Any) -> Informer:
-    """An informer that keeps of each object only who it is and when it was last written."""
-    return informers.get(kind, metadata_only=True, transform=_stamp, **options)
+    """An informer that keeps of each object only its name, UID and resource version."""
+    return informers.get(kind, metadata_only=True, transform=_identity_only, **options)
 
 
 class References:
@@ -35,34 +45,30 @@ class References:
         self,
         controller: Controller[Key],
         owners: Informer,
-        informers: InformerFactory,
         named_by: Callable[[Object], Iterable[Reference]],
-        *,
-        namespace: str = "",
+        context: "Context",
     ) -> None:
-        self._owners, self._named_by = owners, named_by
+        self._owners, self._named_by, self._client = owners, named_by, context.client
         self._lock = threading.Lock()  # guards _used
         self._used: dict[Key, Versions] = {}
-        self._caches = {
-            kind: names_and_versions(informers, kind, namespace=namespace)
-            for kind in (SECRET, CONFIG_MAP)
-        }
         owners.add_index(_INDEX, self._index_values)
-        for cache in self._caches.values():
+        for kind in (SECRET, CONFIG_MAP):
+            cache = names_and_versions(context.informers, kind, namespace=context.namespace)
             controller.watch(cache, keys=self._owners_of)
 
     def versions(self, owner: Object) -> Versions:
-        """The versions of what `owner` names, as of now."""
-        return {ref: obj and obj.resource_version for ref, obj in self._look_up(owner).items()}
+        """Ask the server for the versions of what `owner` names."""
+        return {ref: self._version(owner.namespace, ref) for ref in self._named_by(owner)}
 
-    def changed(self, owner: Object) -> bool:
-        """Whether something that `owner` names has changed since its last run began."""
-        versions = self.versions(owner)
+    def changed(self, owner: Object, versions: Versions) -> bool:
+        """Whether these are other `versions` than `owner`'s last run began with."""
         with self._lock:
             used = self._used.get(owner.key)
         if used is not None:
             return used != versions
-        if self._written_since_last_fetch(owner):  # by an earlier process
+        # That run was an earlier process's, so only the clock can tell.
+        began = owner.at("status", "fetch", "startedAt")
+        if began and any(it and it.written_at >= seconds(began) for it in versions.values()):
             return True
         self.used(owner.key, versions)
         return False
@@ -76,16 +82,14 @@ class References:
         with self._lock:
             self._used.pop(key, None)
 
-    def _look_up(self, owner: Object) -> dict[Reference, Any]:
-        return {
-            ref: self._caches[ref.kind].lister.get(Key(owner.namespace, ref.name))
-            for ref in self._named_by(owner)
-        }
-
-    def _written_since_last_fetch(self, owner: Object) -> bool:
-        began = owner.at("status", "fetch", "startedAt")
-        times = [obj.get("writtenAt") for obj in self._look_up(owner).values() if obj is not None]
-        return bool(began) and any(seconds(at) >= seconds(began) for at in times if at)
+    def _version(self, namespace: str, ref: Reference) -> Version | None:
+        try:
+            obj = self._client.get(ref.kind, Key(namespace, ref.name), metadata_only=True)
+        except (NotFound, Forbidden, ValueError):  # the stage that needs it will say which
+            return None
+        writes = [entry.get("time") for entry in obj.at("metadata", "managedFields", default=())]
+        times = filter(None, [obj.at("metadata", "creationTimestamp"), *writes])
+        return Version(obj.resource_version, max(map(seconds, times), default=0.0))
 
     def _index_values(self, owner: Object) -> list[str]:
         return [_value(ref.kind, Key(owner.namespace, ref.name)) for ref in self._named_by(owner)]
@@ -99,8 +103,5 @@ def _value(kind: Kind, key: Key) -> str:
     return f"{kind.kind}/{key}"
 
 
-def _stamp(obj: Object) -> None:
-    metadata = obj["metadata"]
-    times = [entry.get("time") or "" for entry in metadata.get("managedFields") or ()]
-    obj["metadata"] = {field: metadata[field] for field in _IDENTITY if field in metadata}
-    obj["writtenAt"] = max([metadata.get("creationTimestamp") or "", *times])
+def _identity_only(obj: Object) -> None:
+    obj["metadata"] = {}  # the informer puts the identity back

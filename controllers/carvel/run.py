@@ -90,7 +90,10 @@ class Run:
             raise Stopped("the run was cut short")
 
     def _hold(self) -> None:
-        held = add_finalizer(self._context.client, self.status.obj, self._finalizer)
+        try:
+            held = add_finalizer(self._context.client, self.status.obj, self._finalizer)
+        except ApiError as error:
+            raise RunFailed(Result.failure(f"Blocking for deploy: {error}")) from error
         self.status.obj = held
         if held.deletion_timestamp:
             raise RunFailed(Result.failure("Deploying: Already canceled"))

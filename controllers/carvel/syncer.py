@@ -8,7 +8,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import ClassVar
 
 from ...client import NotFound
@@ -17,9 +17,10 @@ from ...machinery import Key, Kind, Object, parse_duration
 from .. import Controller, Request, Requeue, generation_changed, has_finalizer, remove_finalizer
 from . import timer
 from .context import Context
+from .metrics import Count
 from .references import References
 from .run import Run, RunFailed
-from .status import Status
+from .status import Condition, Status
 
 # Somebody is waiting for a deletion, and what unblocks one brings no event.
 _LONGEST_DELETE_PAUSE = 10.0
@@ -46,9 +47,7 @@ class Syncer(Controller[Key]):
             name=f"{name}-interrupts",
         )
         self.watch(self._objects, when=generation_changed)
-        self._references = References(
-            self, self._objects, context.informers, self.references, namespace=context.namespace
-        )
+        self._references = References(self, self._objects, self.references, context)
 
     def references(self, obj: Object) -> Iterable[Reference]:
         """The Secrets and ConfigMaps whose change calls for a run."""
@@ -103,10 +102,10 @@ class Syncer(Controller[Key]):
 
     def _sync_if_due(self, obj: Object, request: Request[Key]) -> Requeue:
         period, problem = self._period(obj)
-        status, forced = obj.at("status", default={}), self._references.changed(obj)
-        if not forced and (wait := timer.until_due(obj, period)):
+        status, versions = obj.at("status", default={}), self._references.versions(obj)
+        wait = timer.until_due(obj, period)
+        if wait and not self._references.changed(obj, versions):
             return Requeue(wait + timer.jitter(status))
-        versions = self._references.versions(obj)
         loud = status.get("observedGeneration") != obj.generation
         with self._run(obj, request, loud=loud) as run:
             self._sync(run, problem)
@@ -120,20 +119,12 @@ class Syncer(Controller[Key]):
         metrics.count(self.kind.kind, key, "attempt")
         status.mark("Reconciling")
         run.report()
-        try:
-            with metrics.timed(self.kind.kind, key):
-                if problem:
-                    raise RunFailed(Result.failure(problem))
-                self.sync(run)
-        except RunFailed as failure:
-            status.mark("ReconcileFailed", str(failure), useful=failure.result.useful_message)
-            succeeded = False
-        else:
-            status.mark("ReconcileSucceeded")
-            succeeded = True
-        _tally(status, succeeded)
-        if self.counts_outcomes:
-            metrics.count(self.kind.kind, key, "success" if succeeded else "failure")
+        with metrics.timed(self.kind.kind, key):
+            result = Result.failure(problem) if problem else _outcome(self.sync, run)
+        condition: Condition = "ReconcileSucceeded" if result.ok else "ReconcileFailed"
+        status.mark(condition, result.error, useful=result.useful_message)
+        _tally(status, result.ok)
+        self._count(key, "success" if result.ok else "failure")
         run.report()
         self.after_sync(run)
         status.write()
@@ -142,29 +133,30 @@ class Syncer(Controller[Key]):
         held = [name for name in self.finalizers if has_finalizer(obj, name)]
         if not held:  # nothing was deployed, or it is removed and another finalizer remains
             return None
-        if self.counts_outcomes:
-            self.context.metrics.count(self.kind.kind, obj.key, "delete_attempt")
+        self._count(obj.key, "delete_attempt")
         with self._run(obj, request, loud=True) as run:
             run.status.mark("Deleting")
             run.report()
             self.context.fetcher.drop_cache(obj)
-            try:
-                self.remove(run)
-            except RunFailed as failure:
-                request.log.info("Delete failed: %s", failure)
-                return self._delete_failed(run, failure)
+            result = _outcome(self.remove, run)
+        if not result.ok:
+            request.log.info("Delete failed: %s", result.error)
+            return self._delete_failed(run, result)
         for name in held:
             remove_finalizer(self.context.client, run.status.obj, name)
         request.log.info("Deleted")
         return None
 
-    def _delete_failed(self, run: Run, failure: RunFailed) -> Requeue:
-        run.status.mark("DeleteFailed", str(failure), useful=failure.result.useful_message)
+    def _delete_failed(self, run: Run, result: Result) -> Requeue:
+        run.status.mark("DeleteFailed", result.error, useful=result.useful_message)
         _tally(run.status, succeeded=False)
-        if self.counts_outcomes:
-            self.context.metrics.count(self.kind.kind, run.obj.key, "delete_failed")
+        self._count(run.obj.key, "delete_failed")
         run.status.write()
         return Requeue(timer.period(run.status.fields, _LONGEST_DELETE_PAUSE))
+
+    def _count(self, key: Key, outcome: Count) -> None:
+        if self.counts_outcomes:
+            self.context.metrics.count(self.kind.kind, key, outcome)
 
     def _period(self, obj: Object) -> tuple[float, str]:
         """The sync period; or the default, and what is wrong with the one given."""
@@ -201,6 +193,16 @@ class Syncer(Controller[Key]):
         if run:
             run.stop.set()
         self.context.fetcher.drop_cache(gone)
+
+
+def _outcome(stages: Callable[[Run], None], run: Run) -> Result:
+    try:
+        stages(run)
+    except RunFailed as failure:
+        return failure.result
+    except OSError as error:  # a full volume, say
+        return Result.failure(f"Using the work directory: {error}")
+    return Result()
 
 
 def _tally(status: Status, succeeded: bool) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import tempfile
 import time
 from datetime import UTC, datetime
@@ -109,6 +110,12 @@ def test_a_bad_config_is_fatal_at_the_start(tenant, start):
 def test_an_account_without_rights_is_told_which_it_lacks(plane, start):
     process = start(f"--kubeconfig={plane.kubeconfig_for(user='nobody')}")
     assert "may not get, list, watch, patch apps.kappctrl.k14s.io" in process.ends_with(1)
+
+
+def test_a_work_directory_that_cannot_be_made_is_a_status(tenant, start):
+    process = start().started()
+    shutil.rmtree(process.work)
+    assert tenant.fails(tenant.app())["usefulErrorMessage"].startswith("Using the work directory")
 
 
 def test_apps_need_no_packaging_api_and_a_stop_leaves_nothing_behind(tenant, start, kube_client):

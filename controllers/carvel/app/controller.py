@@ -6,7 +6,7 @@ the App refers to, and writes its status and finalizer.
 
 from collections.abc import Iterable
 
-from ....client import NotFound
+from ....client import Forbidden, NotFound
 from ....delivery import Reference, references
 from ....machinery import Key, Object
 from ..context import Context
@@ -86,6 +86,8 @@ class Apps(Syncer):
             return bool(self.context.client.get(NAMESPACE, Key("", name)).deletion_timestamp)
         except NotFound:
             return True
+        except Forbidden:  # a controller that is confined to one namespace
+            return False
 
 
 def _is_canceled(app: Object) -> bool:

@@ -1,11 +1,13 @@
 """What goes with an App, and what holds it back."""
 
+import contextlib
 import types
 
 import pytest
 from carvel_support.controller import ACCOUNT, PATIENCE, RBAC, Tenant, config_map, kapp, manifest
 
 from kubeloop import Key, Kind
+from kubeloop.client import NotFound
 from kubeloop.controllers.carvel.kinds import APP, CONFIG_MAP, NAMESPACE, SERVICE_ACCOUNT
 from kubeloop.testing import eventually
 
@@ -122,6 +124,8 @@ def test_an_app_waits_until_every_namespace_that_it_used_is_going(doomed):
     tenant.status_when(app, lambda status: status["consecutiveReconcileFailures"] > failures)
 
     remove_namespace(doomed.other)
+    with contextlib.suppress(NotFound):
+        tenant.change(app, syncPeriod="3h")
     tenant.goes(app)
 
 

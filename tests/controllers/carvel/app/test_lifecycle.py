@@ -2,6 +2,8 @@
 
 import base64
 import json
+import re
+from pathlib import Path
 
 import pytest
 import yaml
@@ -78,6 +80,18 @@ def test_a_new_app_reports_each_stage_and_what_it_deployed(tenant, controller):
     status = tenant.status_when(app, lambda status: "inspect" not in status)
     assert status["consecutiveReconcileSuccesses"] == 2
     assert tenant.names(CONFIG_MAP) & {"made", "other"} == {"other"}
+
+
+def test_the_first_app_of_the_docs_works(tenant):
+    page = (Path(__file__).resolve().parents[4] / "docs/kapp-controller.md").read_text()
+    for obj in yaml.safe_load_all(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]):
+        obj["metadata"]["namespace"] = tenant.namespace
+        app = tenant.client.create(obj)
+    tenant.succeeds(app)
+    assert tenant.data("greeting") == {"text": "hello, world"}
+    tenant.delete(app)
+    tenant.goes(app)
+    assert tenant.find(CONFIG_MAP, "greeting") is None
 
 
 def test_a_new_generation_is_reported_by_step_and_a_rerun_once(tenant):

@@ -86,5 +86,5 @@ def test_the_cache_of_secrets_holds_neither_data_nor_annotations(tenant):
         secrets = names_and_versions(informers, SECRET, namespace=tenant.namespace)
         secrets.wait_for_sync()
         cached = secrets.lister.get(tenant.key("secret"))
-    assert set(cached) == {"apiVersion", "kind", "metadata", "writtenAt"}
+    assert set(cached) == {"apiVersion", "kind", "metadata"}
     assert set(cached["metadata"]) == {"namespace", "name", "uid", "resourceVersion"}
