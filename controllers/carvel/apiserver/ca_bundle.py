@@ -22,61 +22,57 @@ API_SERVICE_KEY = Key("", f"{VERSION}.{GROUP}")
 # Nobody removes a stopped replica's certificate, so the oldest make way. A replica that is
 # still running puts its own back.
 _MAX_CERTIFICATES = 16
+_FAILURE = f"cannot set the CA bundle of the APIService {API_SERVICE_KEY}"
 
 
-def publish(client: Client, certificate: ServingCertificate, stop: Stop) -> None:
-    """The first time. Waits out an outage; raises KubeloopError if somebody has to act."""
-    backoff = Backoff()
-    while not stop.is_set():
+class CaBundle:
+    def __init__(self, client: Client, certificate: ServingCertificate) -> None:
+        self._client, self._certificate = client, certificate
+        self._reported = ""
+
+    def publish(self, stop: Stop) -> None:
+        """The first time. Waits out an outage; raises KubeloopError if somebody has to act."""
+        backoff = Backoff()
+        while not stop.is_set():
+            try:
+                retry_on_conflict(self._ensure, stop=stop)
+                return
+            except NotFound:
+                raise KubeloopError(
+                    f"the APIService {API_SERVICE_KEY} does not exist. Apply kapp-controller's "
+                    "manifests, or pass --start-api-server=false."
+                ) from None
+            except ApiError as error:
+                if not error.transient:
+                    raise KubeloopError(f"{_FAILURE}: {error}") from error
+                self._report(error)
+                stop.wait(backoff.step())
+
+    def mend(self, stop: Stop) -> None:
+        """Every later time. A failure is only logged, since the server may well be trusted."""
         try:
-            return _ensure(client, certificate)
-        except NotFound:
-            raise KubeloopError(
-                f"the APIService {API_SERVICE_KEY} does not exist. Apply kapp-controller's "
-                "manifests, or pass --start-api-server=false."
-            ) from None
+            retry_on_conflict(self._ensure, stop=stop)
+            self._reported = ""
         except ApiError as error:
-            if not error.transient:
-                raise KubeloopError(_failure(error)) from error
-            log.warning("%s", _failure(error))
-            stop.wait(backoff.step())
-    return None
+            self._report(error)
 
+    def _report(self, error: ApiError) -> None:
+        if str(error) != self._reported:
+            log.warning("%s: %s", _FAILURE, error)
+        self._reported = str(error)
 
-def keep_published(
-    client: Client, certificate: ServingCertificate, stop: Stop, period: float
-) -> None:
-    # It has to poll: kapp-controller's role may get and update APIServices, but not watch them.
-    reported = None
-    while not stop.wait(period):
-        try:
-            _ensure(client, certificate)
-            reported = None
-        except ApiError as error:
-            if str(error) != reported:
-                log.warning("%s", _failure(error))
-            reported = str(error)
-
-
-def _failure(error: ApiError) -> str:
-    return f"cannot set the CA bundle of the APIService {API_SERVICE_KEY}: {error}"
-
-
-def _ensure(client: Client, certificate: ServingCertificate) -> None:
-    def attempt() -> None:
-        service = client.get(API_SERVICE, API_SERVICE_KEY)
-        spec = service["spec"]
+    def _ensure(self) -> None:
+        service = self._client.get(API_SERVICE, API_SERVICE_KEY)
+        spec, own = service["spec"], self._certificate
         present = _certificates(spec.get("caBundle") or "")
-        if certificate.public in present or spec.get("insecureSkipTLSVerify"):
+        if own.public in present or spec.get("insecureSkipTLSVerify"):
             return  # an APIService that skips verification may have no bundle
-        siblings = [other for other in present if is_valid_for(other, certificate.host_name)]
-        kept = [*siblings, certificate.public][-_MAX_CERTIFICATES:]
+        siblings = [other for other in present if is_valid_for(other, own.host_name)]
+        kept = [*siblings, own.public][-_MAX_CERTIFICATES:]
         bundle = b"".join(each.public_bytes(Encoding.PEM) for each in kept)
         spec["caBundle"] = base64.b64encode(bundle).decode()
-        client.update(service)
+        self._client.update(service)
         log.info("added this server's certificate to the APIService %s", API_SERVICE_KEY)
-
-    retry_on_conflict(attempt)
 
 
 def _certificates(bundle: str) -> list[x509.Certificate]:

@@ -1,24 +1,28 @@
 """The documents that describe this API: discovery and OpenAPI v3."""
 
 import hashlib
+import logging
+import threading
 
 import msgspec
 
-from ....client import Client, NotFound
-from .refusals import Refusal
+from ....client import ApiError, Client
 from .resources import (
     API_PATH,
     API_VERSION,
     GROUP,
     RESOURCES,
+    STORAGE_GROUP,
     STORAGE_PATH,
     VERSION,
     Json,
     in_public_terms,
 )
 
-OPENAPI_INDEX = "/openapi/v3"
-OPENAPI_DOCUMENT = f"{OPENAPI_INDEX}{API_PATH}"
+log = logging.getLogger("kubeloop.carvel.apiserver")
+
+_OPENAPI_INDEX = "/openapi/v3"
+_OPENAPI_DOCUMENT = f"{_OPENAPI_INDEX}{API_PATH}"
 
 _VERBS = ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"]
 _VERSION = {"groupVersion": API_VERSION, "version": VERSION}
@@ -28,7 +32,7 @@ _DESCRIPTIONS = {
     "PackageMetadata": "What all versions of a package have in common, for people to read.",
 }
 
-DISCOVERY: dict[str, Json] = {
+_DISCOVERY: dict[str, Json] = {
     "/apis": {"apiVersion": "v1", "kind": "APIGroupList", "groups": [_GROUP]},
     f"/apis/{GROUP}": {"apiVersion": "v1", "kind": "APIGroup", **_GROUP},
     API_PATH: {
@@ -50,12 +54,37 @@ DISCOVERY: dict[str, Json] = {
 }
 
 
-def openapi_document(client: Client) -> bytes:
+class Documents:
+    """Each document, by its path.
+
+    OpenAPI is loaded ahead. kube-apiserver asks for ours while it holds the lock on its own, so
+    to load it on demand would deadlock.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()  # guards _by_path
+        self._by_path = {path: msgspec.json.encode(value) for path, value in _DISCOVERY.items()}
+        self._by_path[_OPENAPI_INDEX] = _index(b"")
+
+    def get(self, path: str) -> bytes | None:
+        with self._lock:
+            return self._by_path.get(path)
+
+    def load_openapi(self, client: Client) -> None:
+        """Does nothing once it has succeeded. A failure is logged, and costs only `explain`."""
+        if self.get(_OPENAPI_DOCUMENT) is not None:
+            return
+        try:
+            document = _openapi(client.request("GET", f"{_OPENAPI_INDEX}{STORAGE_PATH}"))
+        except ApiError as error:
+            log.warning("cannot read the OpenAPI of %s yet: %s", STORAGE_GROUP, error)
+            return
+        with self._lock:
+            self._by_path |= {_OPENAPI_INDEX: _index(document), _OPENAPI_DOCUMENT: document}
+
+
+def _openapi(stored: bytes) -> bytes:
     """That of the Internal kinds under the served names, so it says just what storage enforces."""
-    try:
-        stored = client.request("GET", f"{OPENAPI_INDEX}{STORAGE_PATH}")
-    except NotFound:
-        raise Refusal(503, "the CRDs of the Internal kinds are not served yet") from None
     document = msgspec.json.decode(in_public_terms(stored.decode()), type=Json)
     document["info"]["title"] = "kapp-controller"
     for schema in document["components"]["schemas"].values():
@@ -67,7 +96,7 @@ def openapi_document(client: Client) -> bytes:
     return msgspec.json.encode(document)
 
 
-def openapi_index(client: Client) -> bytes:
-    digest = hashlib.sha512(openapi_document(client)).hexdigest().upper()
-    entry = {"serverRelativeURL": f"{OPENAPI_DOCUMENT}?hash={digest}"}
+def _index(document: bytes) -> bytes:
+    digest = hashlib.sha512(document).hexdigest().upper()
+    entry = {"serverRelativeURL": f"{_OPENAPI_DOCUMENT}?hash={digest}"}
     return msgspec.json.encode({"paths": {API_PATH.lstrip("/"): entry}})

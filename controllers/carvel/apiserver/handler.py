@@ -19,7 +19,7 @@ from ....machinery import Stopped
 from .authentication import Authenticator, User
 from .authorization import Authorizer
 from .catalog import Catalog
-from .discovery import DISCOVERY, OPENAPI_DOCUMENT, OPENAPI_INDEX, openapi_document, openapi_index
+from .discovery import Documents
 from .exchange import Exchange
 from .operations import Operation
 from .options import ApiServerOptions
@@ -33,12 +33,13 @@ from .watches import open_watch
 log = logging.getLogger("kubeloop.carvel.apiserver")
 
 _HEALTH = ("/healthz", "/livez", "/readyz")
-_OPENAPI = {OPENAPI_INDEX: openapi_index, OPENAPI_DOCUMENT: openapi_document}
 
 
 class Handler:
-    def __init__(self, client: Client, trust: TrustSource, options: ApiServerOptions) -> None:
-        self._client, self._options = client, options
+    def __init__(
+        self, client: Client, trust: TrustSource, documents: Documents, options: ApiServerOptions
+    ) -> None:
+        self._client, self._documents, self._options = client, documents, options
         self._authenticator = Authenticator(trust, options.review_ttl)
         self._authorizer = Authorizer(options.review_ttl)
         self._limits = {
@@ -80,7 +81,7 @@ class Handler:
         route = route_of(exchange.method, exchange.path, exchange.query)
         if route is None:
             self._authorizer.require_path(client, user, exchange.method, exchange.path)
-            self._describe(exchange, client)
+            self._describe(exchange)
             return
         self._authorizer.require(client, user, route)
         accept, include = exchange.header("accept"), exchange.query.get("includeObject", "")
@@ -90,17 +91,12 @@ class Handler:
         else:
             self._operate(exchange, client, user, route, view)
 
-    def _describe(self, exchange: Exchange, client: Client) -> None:
-        path = exchange.path.rstrip("/")
-        if path not in DISCOVERY and path not in _OPENAPI:
+    def _describe(self, exchange: Exchange) -> None:
+        document = self._documents.get(exchange.path.rstrip("/"))
+        if document is None:
             raise Refusal(404, "the server could not find the requested resource")
         if exchange.method not in ("GET", "HEAD"):
-            raise Refusal(405, f"{exchange.method} is not allowed on {path}")
-        if path in DISCOVERY:
-            document = msgspec.json.encode(DISCOVERY[path])
-        else:
-            with self._place(exchange, "reads"):
-                document = _OPENAPI[path](client)
+            raise Refusal(405, f"{exchange.method} is not allowed on {exchange.path}")
         exchange.send(200, document)
 
     def _watch(self, exchange: Exchange, route: Route, view: View) -> None:

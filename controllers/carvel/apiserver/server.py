@@ -11,8 +11,9 @@ from typing import Any
 from ....client import ApiError, Client
 from ....informers import InformerFactory
 from ....machinery import Backoff, KubeloopError, Runnable, Stop, Stopped, WaitTimeout
-from .ca_bundle import keep_published, publish
+from .ca_bundle import CaBundle
 from .certificate import ServingCertificate
+from .discovery import Documents
 from .options import ApiServerOptions
 from .resources import API_PATH, PACKAGES
 from .storage import collect_warning
@@ -47,7 +48,8 @@ class ApiServer(Runnable):
         # for itself. The limits on requests in flight bound this client instead.
         self._client = client.fork(qps=None, on_warning=collect_warning)
         self._trust = TrustSource(informers)
-        self._handler = Handler(self._client, self._trust, options)
+        self._documents = Documents()
+        self._handler = Handler(self._client, self._trust, self._documents, options)
         self._listener = Listener(options, self._handler.respond)
         self._started, self._ended = Stop(), Stop()
         self._failure: Exception | None = None
@@ -97,11 +99,16 @@ class ApiServer(Runnable):
     def _serve(self, stop: Stop) -> None:
         options, client = self._options, self._client.bound(stop)
         certificate = ServingCertificate(options)
+        bundle = CaBundle(client, certificate)
         with self._listener.serving(lambda: certificate.context(self._trust.current().bundle)):
             log.info("serving the package API on %s:%d", options.bind_address, options.port)
-            publish(client, certificate, stop)
+            bundle.publish(stop)
+            self._documents.load_openapi(client)
             self._started.set()
-            keep_published(client, certificate, stop, options.ca_bundle_period)
+            # It has to poll: kapp-controller's role may not watch APIServices.
+            while not stop.wait(options.ca_bundle_period):
+                bundle.mend(stop)
+                self._documents.load_openapi(client)
 
     def _obstacle(self, stop: Stop) -> str | None:
         if not self._started.is_set():  # or another replica could answer for this one

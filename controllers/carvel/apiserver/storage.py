@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from ....client import AlreadyExists, ApiError, Client, NotFound, Unauthorized, UnknownKind, Watch
+from . import last_applied
 from .refusals import Refusal, about, not_found
 from .resources import STORAGE_GROUP, STORAGE_PATH, Json, Resource, in_public_terms
 from .selection import Selection
@@ -108,6 +109,8 @@ class Storage:
                 stored["metadata"]["name"],
                 self.resource.kind.kind,
             )
+        else:
+            last_applied.restore(self.resource, obj)
         return obj
 
     def _write(
@@ -117,7 +120,7 @@ class Storage:
         return self._public(self._call(method, name, query=query, body=stored, headers=headers))
 
     def _public(self, stored: Json) -> Json:
-        obj = self.resource.to_public(stored)
+        obj = self.readable(stored)
         assert obj is not None  # it was asked for by a name that we encoded
         return obj
 

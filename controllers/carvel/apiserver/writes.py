@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ....client import AlreadyExists, Conflict, NotFound, retry_on_conflict
 from .catalog import Catalog, only
+from .last_applied import only_with_own_past
 from .patches import json_patch, merge_patch, strategic_patch
 from .refusals import Refusal, about, not_found
 from .resources import Json, at
@@ -98,6 +99,15 @@ class Writer:
         return {"metadata": page["metadata"], "items": deleted}
 
     def _apply_to(self, current: Json, config: Json, query: Mapping[str, str]) -> Json:
+        try:
+            return self._apply_validated(current, config, query)
+        except Conflict as conflict:
+            if not only_with_own_past(conflict, query["fieldManager"], current):
+                raise
+        config = self._pinned(config, current, *_PRECONDITIONS)  # lest it override a newer owner
+        return self._apply_validated(current, config, {**query, "force": "true"})
+
+    def _apply_validated(self, current: Json, config: Json, query: Mapping[str, str]) -> Json:
         if not field_errors(self._resource, config):
             return self._local.apply(self._pinned(config, current, "uid"), query)
         # A part of an object says too little. A dry run shows the whole that it would give.
