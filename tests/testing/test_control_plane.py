@@ -232,3 +232,22 @@ def test_the_controller_manager_collects_garbage(full_control_plane, kubectl):
 
     kubectl(plane, "delete", "configmap", owner)
     eventually(lambda: not kubectl(plane, "get", "configmap", child, "--ignore-not-found"))
+
+
+def test_only_the_front_proxys_certificate_may_name_another_user(control_plane):
+    folder = control_plane.kubeconfig.parent
+
+    def named(*certificate):
+        context = ssl.create_default_context(cafile=control_plane.ca_file)
+        context.load_cert_chain(*certificate)
+        with urllib3.PoolManager(ssl_context=context) as pool:
+            reply = pool.request(
+                "POST",
+                f"{control_plane.url}/apis/authentication.k8s.io/v1/selfsubjectreviews",
+                json={"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"},
+                headers={"X-Remote-User": "ann"},
+            )
+        return reply.json()["status"]["userInfo"]["username"]
+
+    assert named(folder / "front-proxy.crt", folder / "front-proxy.key") == "ann"
+    assert named(folder / "admin.pem") == "kubeloop-admin"
