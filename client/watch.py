@@ -46,11 +46,15 @@ class Watch:
         return next(self._events)
 
     def close(self) -> None:
-        """End the watch. Any thread may call this."""
+        """End the watch. Any thread may call this, and so may a signal handler."""
         self._closed = True
         self._stop.set()
-        with self._reading:
-            self._reply.close()
+        # The Stop has interrupted any read, and its reader closes the reply on the way out.
+        if self._reading.acquire(blocking=False):
+            try:
+                self._reply.close()
+            finally:
+                self._reading.release()
 
     def __enter__(self) -> Self:
         return self

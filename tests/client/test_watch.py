@@ -1,6 +1,7 @@
 """Watches, and objects that could spoil a list or a stream."""
 
 import json
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -217,3 +218,16 @@ def test_no_event_is_delivered_after_the_end(connect, server, how):
         watch.close() if how == "close" else stop.set()
         with pytest.raises(StopIteration if how == "close" else Stopped):
             next(watch)
+
+
+def test_a_signal_handler_can_close_the_watch_that_its_own_thread_is_reading(connect, server):
+    server.script.append(lambda h: h.stream(end=False))
+    alarm = threading.Timer(0.2, signal.pthread_kill, (threading.get_ident(), signal.SIGUSR1))
+    with connect().watch(CONFIG_MAP) as watch:
+        previous = signal.signal(signal.SIGUSR1, lambda *_: watch.close())
+        try:
+            alarm.start()
+            assert list(watch) == []
+        finally:
+            alarm.join()
+            signal.signal(signal.SIGUSR1, previous)
