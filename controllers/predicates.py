@@ -37,7 +37,7 @@ def annotations_changed(old: Object | None, new: Object | None) -> bool:
     return _differs(old, new, lambda obj: dict(obj.annotations))
 
 
-def field_changed(*path: str) -> Predicate:
+def field_changed(*path: str | int) -> Predicate:
     """The value at a path changed: `field_changed("status", "phase")`."""
     return lambda old, new: _differs(old, new, lambda obj: obj.at(*path))
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from .quantities import Quantity
+
 # The API server accepts 10,000 levels of nesting, which is more than Python's stack allows.
 MAX_DEPTH = 200
 PRUNED = b'"kubeloop: nested too deeply"'
@@ -18,6 +20,8 @@ def _plain(value: object) -> object:
         return members()
     if isinstance(value, Mapping):
         return dict(value)
+    if isinstance(value, Quantity):
+        return str(value)
     if hasattr(value, "openapi_types") and hasattr(value, "to_json"):  # a `kubernetes` model
         return msgspec.Raw(value.to_json())
     raise TypeError(f"{type(value).__name__} cannot be written as JSON")

@@ -13,9 +13,12 @@ from msgspec import Raw
 
 from .codec import decode, deep_copy, encode
 from .keys import Key, Kind
+from .quantities import Quantity
 from .records import Record, make_record, split
 
 T = TypeVar("T")
+
+_split_list = msgspec.json.Decoder(list[Raw]).decode
 
 
 class Object(MutableMapping[str, Any]):
@@ -104,25 +107,28 @@ class Object(MutableMapping[str, Any]):
         """Whether fields may be missing, as in a metadata-only or transformed cache."""
         return self._record.partial
 
-    def at(self, *path: str, default: Any = None) -> Any:
+    def at(self, *path: str | int, default: Any = None) -> Any:
         """Return a copy of the value at a path, or `default` if any step is missing or null.
 
         It decodes only that value, so `pod.at("spec", "nodeName")` is several times cheaper than
-        indexing.
+        indexing. A number steps into a list.
         """
         record, value = self._record, cast(Any, self._members)
         if value is None and path and path[0] in record.fields:
             value, path = Raw(record.values[record.fields.index(path[0])]), path[1:]
         elif value is None:
             value = self._json_members()
-        for step in path:
-            if type(value) is not Raw:
-                value = value.get(step) if isinstance(value, Mapping) else None
-                continue
-            try:
-                value = split(value).get(step)
-            except msgspec.ValidationError:  # not a JSON object
-                return default
+        try:
+            for step in path:
+                if isinstance(step, int):
+                    items = _split_list(value) if type(value) is Raw else value
+                    value = items[step] if isinstance(items, list | tuple) else None
+                elif type(value) is Raw:
+                    value = split(value).get(step)
+                else:
+                    value = value.get(step) if isinstance(value, Mapping) else None
+        except (msgspec.ValidationError, IndexError):  # the former if it is another type of JSON
+            return default
         value = decode(value) if type(value) is Raw else deep_copy(value)
         return default if value is None else value
 
@@ -139,7 +145,7 @@ class Object(MutableMapping[str, Any]):
         try:
             if hasattr(target, "openapi_types"):
                 return cast(T, cast(Any, target).from_dict(self.to_dict()))
-            return msgspec.json.decode(encode(self), type=target)
+            return msgspec.json.decode(encode(self), type=target, dec_hook=_custom)
         except ValueError as error:
             raise ValueError(
                 f"{self.kind.kind} {self.key} does not fit {target.__name__}: {_misfit(error)}"
@@ -224,6 +230,14 @@ def record_of(obj: Object) -> Record:
     return obj._record
 
 
+def _custom(target: type, value: Any) -> Any:
+    """Decode a field of a type that msgspec does not know. It checks the result's type."""
+    try:
+        return Quantity.parse(value) if target is Quantity else value
+    except ValueError:
+        raise ValueError("not a quantity") from None  # without the value, which may be secret
+
+
 def _misfit(error: ValueError) -> str:
     # pydantic's own message quotes the values, which may be secret.
     if (details := getattr(error, "errors", None)) is None:
@@ -242,14 +256,20 @@ class _StringMap(MutableMapping[str, str]):
     def _read(self) -> Mapping[str, str]:
         if self._field == "labels" and self._obj._live_metadata() is None:
             return self._obj._record.labels or {}
-        return (self._obj.get("metadata") or {}).get(self._field) or {}
+        found = (self._obj.get("metadata") or {}).get(self._field)
+        if type(found) is _StringMap and found._obj is self._obj and found._field == self._field:
+            raise TypeError(
+                f"{self._field} is a live view, and was stored in place of the map that it shows. "
+                f"Drop that assignment: a write to obj.{self._field} changes the object itself."
+            )
+        return found or {}
 
     def _write(self) -> dict[str, str]:
         if self._obj.get("metadata") is None:
             self._obj["metadata"] = {}
         meta = self._obj["metadata"]
         if not isinstance(meta.get(self._field), dict):
-            meta[self._field] = dict(meta.get(self._field) or {})
+            meta[self._field] = dict(self._read())
         return cast(dict[str, str], meta[self._field])
 
     def __getitem__(self, name: str) -> str:

@@ -1,8 +1,8 @@
 """Amounts such as `500m` and `1.5Gi`. Mirrors apimachinery's api/resource."""
 
 import re
-from dataclasses import dataclass, field
 from decimal import ROUND_UP, Context, Decimal
+from functools import total_ordering
 from typing import Literal
 
 Format = Literal["DecimalSI", "BinarySI", "DecimalExponent"]
@@ -20,17 +20,35 @@ _NANO = Decimal("1e-9")
 _LARGEST_BINARY = Decimal(2**63 - 1)
 
 
-@dataclass(frozen=True, order=True, slots=True)
-class Quantity:
-    """An exact amount. It compares by `value`, and `str` gives the API server's canonical form."""
+@total_ordering
+class Quantity:  # no dataclass, which the JSON encoder would write as a map of its fields
+    """An exact amount. It compares by `value`, and `str` gives the API server's canonical form.
 
-    value: Decimal
-    format: Format = field(default="DecimalSI", compare=False)
-    """Whether it is written as `1k`, `1Ki` or `1e3`."""
+    In an object that is written to the server, it stands for that text.
+    """
+
+    __slots__ = ("_format", "_value")
+
+    def __init__(self, value: Decimal | int, format: Format = "DecimalSI") -> None:
+        self._value, self._format = Decimal(value), format
+
+    @property
+    def value(self) -> Decimal:
+        """In the base unit, such as cores or bytes."""
+        return self._value
+
+    @property
+    def format(self) -> Format:
+        """Whether it is written as `1k`, `1Ki` or `1e3`."""
+        return self._format
 
     @classmethod
-    def parse(cls, text: str) -> "Quantity":
-        """Read a quantity, rounding up to the next `1n` as the server does. Raises ValueError."""
+    def parse(cls, text: str | float) -> "Quantity":
+        """Read a quantity, rounding up to the next `1n` as the server does. Raises ValueError.
+
+        It takes a number too, since a custom resource keeps `cpu: 2` as one.
+        """
+        text = str(text)
         match = _QUANTITY.fullmatch(text)
         if match is None:
             raise ValueError(
@@ -45,6 +63,18 @@ class Quantity:
         value = _rounded(_EXACT.multiply(number, 1024 ** _BINARY.index(suffix)))
         value = max(-_LARGEST_BINARY, min(value, _LARGEST_BINARY))
         return cls(value, "DecimalSI" if 0 < abs(value) < 1 else "BinarySI")
+
+    def __eq__(self, other: object) -> bool:
+        return self._value == other._value if isinstance(other, Quantity) else NotImplemented
+
+    def __lt__(self, other: "Quantity") -> bool:
+        return self._value < other._value if isinstance(other, Quantity) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._value)
+
+    def __repr__(self) -> str:
+        return f"Quantity.parse({str(self)!r})"
 
     def __str__(self) -> str:
         value = _rounded(self.value)

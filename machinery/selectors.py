@@ -128,11 +128,13 @@ def _parse_structured(spec: Mapping[str, Any]) -> Iterable[_Requirement]:
         yield _requirement(expression.get("key"), _OPERATORS[name], values)
 
 
-@dataclass(frozen=True, slots=True)
-class LabelSelector:
+class LabelSelector:  # no dataclass, which the JSON encoder would write as a map of its fields
     """Requirements on labels, all of which must hold. `str()` gives the server's syntax."""
 
-    _requirements: tuple[_Requirement, ...] = ()
+    __slots__ = ("_requirements",)
+
+    def __init__(self, _requirements: tuple[_Requirement, ...] = (), /) -> None:
+        self._requirements = _requirements
 
     @classmethod
     def parse(cls, selector: "Selector") -> "LabelSelector":
@@ -157,6 +159,12 @@ class LabelSelector:
             if not requirement.holds(labels.get(requirement.key) if labels else None):
                 return False
         return True
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, LabelSelector) and self._requirements == other._requirements
+
+    def __hash__(self) -> int:
+        return hash(self._requirements)
 
     def __str__(self) -> str:
         return ",".join(map(str, self._requirements))

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubeloop import Key, Kind, Object
+from kubeloop.machinery import LabelSelector
 
 
 def secret(**metadata):
@@ -129,6 +130,35 @@ def test_at_reads_a_path_whatever_has_been_decoded(touched):
     obj["spec"]["text"] = "edited"
     obj.at("spec")["text"] = "only in the copy"
     assert obj.at("spec", "text") == "edited"
+
+
+@pytest.mark.parametrize("touched", [None, "spec"])
+def test_at_steps_into_lists(touched):
+    obj = Object(secret() | {"spec": {"ports": [{"n": 80}, {"n": 443}], "text": "abc"}})
+    obj.get(touched) if touched else None
+    assert (obj.at("spec", "ports", 0, "n"), obj.at("spec", "ports", -1)) == (80, {"n": 443})
+    for path in (["ports", 2], ["ports", -3], ["ports", "n"], ["text", 0], ["gone", 0], [0]):
+        assert obj.at("spec", *path, default="absent") == "absent"
+
+
+@pytest.mark.parametrize("field", ["labels", "annotations"])
+def test_a_view_stored_back_in_its_own_object_is_explained(field):
+    obj = Object(secret())
+    view = getattr(obj, field)
+    view["a"] = "b"
+    other = Object(secret())
+    other["metadata"][field] = view
+    assert other.to_dict()["metadata"][field] == {"a": "b"}
+
+    obj["metadata"][field] = view
+    for use in (obj.to_dict, lambda: view["a"], lambda: view.update(c="d")):
+        with pytest.raises(TypeError, match=f"{field} is a live view"):
+            use()
+
+
+def test_a_parsed_selector_is_not_written_as_one_that_selects_everything():
+    with pytest.raises(TypeError, match="LabelSelector cannot be written as JSON"):
+        Object({"spec": {"podSelector": LabelSelector.parse("app=web")}})
 
 
 JSON = st.recursive(

@@ -1,7 +1,9 @@
+from dataclasses import dataclass
 from decimal import Decimal
 
 import pytest
 
+from kubeloop import Object
 from kubeloop.machinery import Quantity
 
 SPELLINGS = [
@@ -55,3 +57,33 @@ def test_it_compares_by_value_whatever_the_spelling():
 def test_anything_else_is_refused(text):
     with pytest.raises(ValueError, match="is not a quantity"):
         Quantity.parse(text)
+
+
+def test_equal_amounts_hash_alike_and_none_can_be_changed():
+    assert len({Quantity.parse("1Ki"), Quantity.parse("1024"), Quantity(1024)}) == 1
+    with pytest.raises(AttributeError):
+        Quantity(1).value = Decimal(2)
+
+
+def test_a_json_number_is_a_quantity_too():
+    assert [str(Quantity.parse(number)) for number in (2, 0.1, 2000)] == ["2", "100m", "2k"]
+    assert str(Quantity(3 << 30, format="BinarySI")) == "3Gi"
+
+
+@pytest.mark.parametrize("value", [None, True, float("nan"), ["1"]])
+def test_no_other_json_is_one(value):
+    with pytest.raises(ValueError, match="is not a quantity"):
+        Quantity.parse(value)
+
+
+def test_in_a_manifest_it_is_its_text(gadgets):
+    @dataclass
+    class Typed:
+        spec: dict[str, Quantity]
+
+    stored = gadgets.create("a", spec={"cpu": Quantity.parse("0.5"), "pods": 3})
+    assert stored["spec"] == {"cpu": "500m", "pods": 3}
+    assert stored.to(Typed).spec == {"cpu": Quantity.parse("500m"), "pods": Quantity(3)}
+    with pytest.raises(ValueError, match=r"not a quantity.*\$\.spec") as caught:
+        Object({"spec": {"cpu": "hush"}}).to(Typed)
+    assert "hush" not in str(caught.value)
