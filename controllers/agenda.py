@@ -50,13 +50,17 @@ class Agenda(RateLimitingQueue[K]):
         self._failures: dict[K, _Failure] = {}
         super().__init__(name, rate_limiter=limiter, registry=None)
 
-    def trigger(self, key: K, cause: Cause, transition: Transition | None = None) -> None:
+    def trigger(
+        self, key: K, cause: Cause, transition: Transition | None = None, *, low: bool = False
+    ) -> None:
         with self._lock:
             self._note(key, cause, transition)
-            self.add(key, low_priority=cause.type in _BACKGROUND)
+            self.add(key, low_priority=low or cause.type in _BACKGROUND)
 
-    def trigger_after(self, key: K, cause: Cause, delay: float, *, replace: bool = False) -> None:
-        self._set(key, cause, delay, low=cause.type in _BACKGROUND, replace=replace)
+    def trigger_after(
+        self, key: K, cause: Cause, delay: float, *, low: bool = False, replace: bool = False
+    ) -> None:
+        self._set(key, cause, delay, low=low, replace=replace)
 
     def cancel(self, key: K) -> bool:
         with self._lock:

@@ -26,7 +26,7 @@ from .predicates import Predicate
 from .request import Cause, Request, Requeue
 from .sources import Source, own_key, owner_keys
 
-_ENQUEUE, _RESYNC = Cause("enqueue"), Cause("resync")
+_ENQUEUE = Cause("enqueue")
 
 
 class Controller(Generic[K]):
@@ -127,11 +127,10 @@ class Controller(Generic[K]):
         Any thread may call it, at any time; the key waits until the controller runs.
         `low_priority` is for a sweep of your own: real changes overtake it, as they do a resync.
         """
-        cause = _RESYNC if low_priority else _ENQUEUE
         if after:
-            self.__engine.agenda.trigger_after(key, cause, after)
+            self.__engine.agenda.trigger_after(key, _ENQUEUE, after, low=low_priority)
         else:
-            self.__engine.agenda.trigger(key, cause)
+            self.__engine.agenda.trigger(key, _ENQUEUE, low=low_priority)
 
     def postpone(self, key: K, *, after: float) -> None:
         """Reconcile `key` after a delay, in place of any timer that it has."""

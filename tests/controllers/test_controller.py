@@ -242,3 +242,16 @@ def test_finished_keys_leave_nothing_behind():
 def test_a_mistake_is_refused_where_it_is_made(build, message):
     with pytest.raises((TypeError, ValueError), match=message):
         build()
+
+
+@pytest.mark.parametrize("after", [0, 0.01])
+def test_a_key_enqueued_with_low_priority_is_overtaken_and_says_why_it_ran(after):
+    controller = Scripted()
+    for key in ("swept", "promoted"):
+        controller.enqueue(key, after=after, low_priority=True)
+    eventually(lambda: controller.status()["depth"] == 2)
+    controller.enqueue("urgent")
+    controller.enqueue("promoted")
+    assert controller.run_until_idle().ok
+    assert controller.keys() == ["urgent", "promoted", "swept"]
+    assert [list(map(str, request.causes)) for request in controller.requests] == [["enqueue"]] * 3
