@@ -36,7 +36,7 @@ class Lister:
         """Return the matching objects. Naming a namespace makes the others cost nothing."""
         self._require_fresh(namespace or None)
         records = self._store.records(namespace or None)
-        if not label_selector:
+        if label_selector == "":  # not None: an object's absent selector must not match everything
             return views(records)
         matches = LabelSelector.parse(label_selector).matches
         return views(record for record in records if matches(record.labels))

@@ -7,7 +7,7 @@ from unittest import mock
 
 from prometheus_client import CollectorRegistry
 
-from ..client import Client, NotFound
+from ..client import Client, NotFound, ObjectList
 from ..informers import InformerFactory, NamespaceSet
 from ..informers.query import Query
 from ..informers.shared import SharedInformer
@@ -15,6 +15,7 @@ from ..machinery.keys import Key, Kind, as_key
 from ..machinery.objects import Object, record_of, view
 from ..machinery.protocols import Recorder
 from ..machinery.records import Record, metadata_of
+from ..machinery.selectors import FieldSelector, LabelSelector, Selector
 
 
 class RecordedEvent(NamedTuple):
@@ -68,10 +69,31 @@ class OfflineManager:
 def _mock_client(objects: Mapping[tuple[Kind, Key], Record]) -> Any:
     """Reads see `objects`, and a write returns what it was given. Nothing is stored."""
 
-    def get(kind: Kind, key: Key | str, **options: object) -> Object:
+    def get(
+        kind: Kind, key: Key | str, *, metadata_only: bool = False, **options: object
+    ) -> Object:
         if (record := objects.get((kind, as_key(key)))) is None:
             raise NotFound(f"{kind.kind} {key} not found", code=404, reason="NotFound")
-        return view(record)
+        return view(metadata_of(record) if metadata_only else record)
+
+    def list_(
+        kind: Kind,
+        *,
+        namespace: str | None = None,
+        label_selector: Selector = "",
+        field_selector: str | Mapping[str, str] = "",
+        metadata_only: bool = False,
+        **options: object,
+    ) -> ObjectList:
+        labels, fields = LabelSelector.parse(label_selector), FieldSelector.parse(field_selector)
+        return ObjectList(
+            get(kind, key, metadata_only=metadata_only)
+            for (its_kind, key), record in sorted(objects.items())
+            if its_kind == kind
+            and (not namespace or key.namespace in (namespace, ""))
+            and labels.matches(record.labels)
+            and fields.matches(view(record))
+        )
 
     def patch(kind: Kind, key: Key | str, patch: Any, **options: object) -> Object:
         current = get(kind, key)
@@ -79,6 +101,8 @@ def _mock_client(objects: Mapping[tuple[Kind, Key], Record]) -> Any:
 
     client = mock.create_autospec(Client, instance=True)
     client.get.side_effect, client.patch.side_effect = get, patch
+    client.list.side_effect = list_
+    client.pages.side_effect = lambda kind, **options: iter([list_(kind, **options)])
     for write in (client.create, client.update, client.update_status, client.apply):
         write.side_effect = lambda obj, **options: Object(obj)
     client.delete.return_value, client.bound.return_value = None, client

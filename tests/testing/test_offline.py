@@ -3,6 +3,7 @@ import pytest
 from kubeloop import Controller, Key, Kind, Request
 from kubeloop.controllers import add_finalizer, create_or_update
 from kubeloop.informers import NamespaceSet
+from kubeloop.machinery import SelectorError
 from kubeloop.testing import OfflineManager
 
 WIDGET = Kind("example.com/v1", "Widget")
@@ -77,3 +78,26 @@ def test_the_helpers_for_reconcile_work_on_the_mock_client():
         return create_or_update(manager.client, WIDGET, f"default/{name}", lambda obj: None).action
 
     assert (ensure("a"), ensure("b")) == ("unchanged", "created")
+
+
+def test_the_mock_client_lists_the_same_objects():
+    objects = [widget("b", tier="x"), widget("a"), widget("c", "other", tier="x")]
+    client = OfflineManager(objects).client
+
+    def names(**options):
+        return [obj.name for obj in client.list(WIDGET, **options)]
+
+    assert names() == ["a", "b", "c"]
+    assert names(namespace="default", label_selector="tier") == ["b"]
+    assert names(field_selector="metadata.name!=b") == ["a", "c"]
+    assert client.list(Kind("v1", "Pod")) == []
+    assert list(client.pages(WIDGET)) == [client.list(WIDGET)]
+    assert all(obj.partial for obj in client.list(WIDGET, metadata_only=True))
+    assert "spec" not in client.get(WIDGET, "default/a", metadata_only=True)
+
+
+def test_a_listers_missing_selector_does_not_select_everything():
+    lister = OfflineManager([widget("a")]).informers.get(WIDGET).lister
+    assert len(lister.list(label_selector={})) == 1
+    with pytest.raises(SelectorError, match="None"):
+        lister.list(label_selector=lister.get("default/a").at("spec", "selector"))
