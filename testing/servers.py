@@ -71,7 +71,7 @@ class Endpoint:
 def wait_until_ready(server: Child, ready: Callable[[], bool], timeout: float) -> None:
     deadline = time.monotonic() + timeout
     while not ready():
-        if not server.running:
+        if not server.running and not ready():  # its end may be the very thing awaited
             raise server.failure(f"{server.ending} at start")
         if time.monotonic() > deadline:
             raise server.failure(f"was not ready after {timeout:g}s")

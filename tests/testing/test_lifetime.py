@@ -12,7 +12,7 @@ import threading
 
 import pytest
 
-from kubeloop.testing import ControlPlane, ControlPlaneError, eventually, processes
+from kubeloop.testing import ControlPlane, ControlPlaneError, eventually, processes, servers
 
 
 @pytest.fixture
@@ -106,3 +106,19 @@ def test_a_lost_race_for_a_port_is_run_again(temp, monkeypatch):
 def test_flags_given_as_one_string_are_refused():
     with pytest.raises(TypeError, match="list of flags"):
         ControlPlane(apiserver_flags="--v=2")
+
+
+def test_a_program_whose_end_is_awaited_may_end_between_two_looks(tmp_path):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
+        (log := tmp_path / "cat.log").touch()
+        child = processes.Child("cat", process, log, 0)
+
+        def has_ended():
+            ended = not child.running
+            process.stdin.close()
+            process.wait()
+            return ended
+
+        servers.wait_until_ready(child, has_ended, 30)
+        with pytest.raises(ControlPlaneError, match="exited with status 0 at start"):
+            servers.wait_until_ready(child, lambda: False, 30)
