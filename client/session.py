@@ -120,7 +120,7 @@ class Session:
     def cluster(self) -> dict[str, str | bool]:
         """Return the `cluster` entry of a kubeconfig for this server. It has no user's credentials.
 
-        It is for a program that you start under another identity.
+        It is for a program that you start under another identity. A `proxy-url` keeps its password.
         """
         settings = self._transport.settings
         deadline = time.monotonic() + self._transport.timeout
