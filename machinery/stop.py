@@ -11,6 +11,7 @@ leadership term as well.
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from types import TracebackType
 from typing import Any
@@ -119,7 +120,7 @@ class Stop:
         child._scope = self._scope
         return child
 
-    def on_set(self, callback: Callable[[], object]) -> _Listener:
+    def on_set(self, callback: Callable[[], object]) -> AbstractContextManager[None]:
         """Return a context manager within which setting this Stop calls `callback`, once.
 
         Use it to interrupt a blocking call of your own: `with stop.on_set(process.kill): ...`.

@@ -58,7 +58,7 @@ class Endpoints:
 
     def _routes(self, what: str, address: Address) -> list[Route]:
         if what == "debug":
-            from .debug import debug_route
+            from .debug.route import debug_route
 
             return [debug_route(self._status, address.host)]
         return [self._metrics] if what == "metrics" else [self.liveness, self.readiness]

@@ -3,7 +3,3 @@
 It stands in for Go's net/http/pprof. It has no authentication, and shows names and error texts,
 but never a variable's value or an object's contents.
 """
-
-from .route import debug_route
-
-__all__ = ["debug_route"]

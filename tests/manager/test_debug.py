@@ -20,7 +20,7 @@ from prometheus_client import CollectorRegistry
 
 from kubeloop import Client, Controller, Key, Kind, Manager, Stop
 from kubeloop.manager import LeaderElection
-from kubeloop.manager.debug import debug_route
+from kubeloop.manager.debug.route import debug_route
 from kubeloop.manager.server import HttpRequest
 from kubeloop.testing import eventually
 from kubeloop.workqueue import ExponentialBackoff
