@@ -7,12 +7,13 @@ kapp meets an API that is registered and not yet served.
 
 import contextlib
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import prometheus_client
 
 from ...client import Client
-from ...controllers.carvel.apiserver import ApiServer, ApiServerOptions, parse_cipher_suites
 from ...controllers.carvel.config import Config, ConfigController
 from ...controllers.carvel.context import Context
 from ...controllers.carvel.kinds import (
@@ -46,6 +47,9 @@ from ..startup import log
 from .settings import Settings
 from .starter import Starter
 
+if TYPE_CHECKING:
+    from ...controllers.carvel.apiserver import ApiServer
+
 _READ = ("get", "list", "watch")
 _PACKAGING = (PACKAGE_INSTALL, PACKAGE_REPOSITORY, INTERNAL_PACKAGE, INTERNAL_PACKAGE_METADATA)
 
@@ -54,7 +58,7 @@ def run(settings: Settings, stop: Stop) -> None:
     # They would double the counters of each object.
     prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
     home = settings.system_namespace()
-    api_options = _api_options(settings, home)
+    make_api_server = _api_server(settings, home) if settings.start_api_server.value else None
     election = settings.election.chosen(home)
     with contextlib.ExitStack() as stack:
         stack.enter_context(contextlib.suppress(Stopped))  # a signal during the start
@@ -62,7 +66,7 @@ def run(settings: Settings, stop: Stop) -> None:
             settings.startup.connect(timeout=settings.request_timeout.value or None)
         )
         manager = _manager(settings, client, election)
-        api_server = ApiServer(client, manager.informers, api_options) if api_options else None
+        api_server = make_api_server(manager) if make_api_server else None
         dirs = stack.enter_context(WorkDirs(settings.work_folder))
         sidecar = stack.enter_context(_sidecar(settings))
         preflight.check(client, [*_needs(settings, home), *needs_of(election)], stop)
@@ -80,12 +84,13 @@ def run(settings: Settings, stop: Stop) -> None:
         manager.run(stop)
 
 
-def _api_options(settings: Settings, home: str) -> ApiServerOptions | None:
-    if not settings.start_api_server.value:
-        return None
+def _api_server(settings: Settings, home: str) -> Callable[[Manager], "ApiServer"]:
+    """Check its settings now, before any connection, and return what makes it."""
+    from ...controllers.carvel.apiserver import ApiServer, ApiServerOptions, parse_cipher_suites
+
     folder = settings.api_certificates.value
     try:
-        return ApiServerOptions(
+        options = ApiServerOptions(
             port=settings.api_port(),
             system_namespace=home,
             service_name=settings.service_name,
@@ -96,6 +101,7 @@ def _api_options(settings: Settings, home: str) -> ApiServerOptions | None:
         )
     except ValueError as error:
         raise KubeloopError(str(error)) from error
+    return lambda manager: ApiServer(manager.client, manager.informers, options)
 
 
 def _manager(settings: Settings, client: Client, election: LeaderElection | None) -> Manager:

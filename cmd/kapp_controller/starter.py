@@ -1,14 +1,17 @@
 """Adds the controllers to a running manager, once the APIs that they need are served."""
 
+from typing import TYPE_CHECKING
+
 from ...client import ApiError, UnknownKind
-from ...controllers.carvel import packaging
-from ...controllers.carvel.apiserver import ApiServer
 from ...controllers.carvel.app import Apps
 from ...controllers.carvel.context import Context
 from ...controllers.carvel.kinds import PACKAGE, PACKAGE_INSTALL, PACKAGE_REPOSITORY
-from ...machinery import Backoff, Runnable, Stop
+from ...machinery import Backoff, KubeloopError, Runnable, Stop
 from ...manager import Manager
 from ..startup import log
+
+if TYPE_CHECKING:
+    from ...controllers.carvel.apiserver import ApiServer
 
 
 class Starter(Runnable):
@@ -18,7 +21,7 @@ class Starter(Runnable):
     needs_lease = False  # a standby fills its caches too
 
     def __init__(
-        self, manager: Manager, context: Context, api_server: ApiServer | None, *, workers: int
+        self, manager: Manager, context: Context, api_server: "ApiServer | None", *, workers: int
     ) -> None:
         self._manager, self._context, self._api_server = manager, context, api_server
         self._apps = Apps(context, workers=workers)
@@ -26,11 +29,16 @@ class Starter(Runnable):
         manager.add_ready_check("controllers", self._ready.is_set)
 
     def run(self, stop: Stop) -> None:
-        if self._api_server is not None and not self._api_server.wait_until_ready(stop=stop):
-            return
+        try:
+            if self._api_server is not None and not self._api_server.wait_until_ready(stop=stop):
+                return
+        except KubeloopError:
+            return  # the server has failed, and tells the manager itself
         self._manager.add(self._apps)
         self._ready.set()
         if self._api_server is not None or self._packaging_is_served(stop):
+            from ...controllers.carvel import packaging
+
             packaging.install(self._manager, self._context)
         log.info("started the controllers")
 

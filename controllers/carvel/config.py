@@ -79,6 +79,7 @@ class ConfigController(Controller[Key]):
             self.watch(
                 names_and_versions(informers, kind, namespace=namespace, field_selector=selector)
             )
+        self.enqueue(self._key)  # a deletion between `load` and the first list brings no event
 
     def load(self) -> None:
         """Read the config from the server and apply it. Raises BadConfig."""

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from .context import Context
 
 _INDEX = "carvel-references"
+# kapp keeps up to six ConfigMaps for an App, and writes them many times in each deploy.
+_NOT_KAPPS_RECORDS = "!kapp.k14s.io/is-app,!kapp.k14s.io/is-app-change"
 
 
 class Version(NamedTuple):
@@ -52,8 +54,10 @@ class References:
         self._lock = threading.Lock()  # guards _used
         self._used: dict[Key, Versions] = {}
         owners.add_index(_INDEX, self._index_values)
-        for kind in (SECRET, CONFIG_MAP):
-            cache = names_and_versions(context.informers, kind, namespace=context.namespace)
+        for kind, labels in ((SECRET, ""), (CONFIG_MAP, _NOT_KAPPS_RECORDS)):
+            cache = names_and_versions(
+                context.informers, kind, namespace=context.namespace, label_selector=labels
+            )
             controller.watch(cache, keys=self._owners_of)
 
     def versions(self, owner: Object) -> Versions:

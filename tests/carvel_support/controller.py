@@ -87,7 +87,7 @@ class Process:
     def ends_with(self, code):
         """Wait for it to exit, and return its last line."""
         assert self.popen.wait(PATIENCE) == code, self.log
-        assert "Traceback" not in self.log
+        assert "Traceback" not in self.log, self.log
         return self.log.splitlines()[-1]
 
     def stops_cleanly(self):

@@ -9,13 +9,14 @@ from datetime import UTC, datetime
 
 import pytest
 from carvel_support import find
+from carvel_support.aggregation import free_port
 from carvel_support.controller import PATIENCE, Process, Tenant, config_map, inline, is_running
 from carvel_support.fixtures import carvel_path, require_programs  # noqa: F401
 
-from kubeloop import Kind
+from kubeloop import Key, Kind
 from kubeloop.controllers.carvel import crds
 from kubeloop.controllers.carvel.config import NAME
-from kubeloop.controllers.carvel.kinds import APP, CONFIG_MAP
+from kubeloop.controllers.carvel.kinds import APP, CONFIG_MAP, NAMESPACE
 from kubeloop.controllers.carvel.status import condition_of
 from kubeloop.testing import eventually
 
@@ -36,8 +37,8 @@ LATE = annotated("late", {"change-rule": "upsert after upserting example.com/gat
 
 @pytest.fixture(scope="module")
 def plane(control_plane):
-    """It serves Apps, and no packaging API."""
-    control_plane.install_crds(*crds.load("apps"))
+    """It has the CRDs, and no package API."""
+    control_plane.install_crds(*crds.load())
     return control_plane
 
 
@@ -105,6 +106,11 @@ def test_a_bad_start_is_one_json_line_and_exit_code_one(launch, tmp_path):
 def test_a_bad_config_is_fatal_at_the_start(tenant, start):
     tenant.secret(NAME, {"appDefaultSyncPeriod": "soon"})
     assert f"{tenant.namespace}/{NAME}: appDefaultSyncPeriod" in start().ends_with(1)
+
+
+def test_an_api_server_that_nothing_leads_to_is_fatal_at_the_start(start):
+    process = start("--start-api-server=true", KAPPCTRL_API_PORT=free_port())
+    assert "APIService v1alpha1.data.packaging.carvel.dev does not exist" in process.ends_with(1)
 
 
 def test_an_account_without_rights_is_told_which_it_lacks(plane, start):
@@ -197,6 +203,23 @@ def test_a_delete_that_kill_9_cut_short_is_finished_and_orphans_nothing(tenant, 
     start()
     tenant.goes(app)
     assert not tenant.names(CONFIG_MAP)
+
+
+def test_a_record_that_its_namespace_took_does_not_pass_for_a_deletion(tenant, start, kube_client):
+    """With no controller manager here, the test chooses what the namespace loses first."""
+    start()
+    other = Tenant(kube_client)
+    other.admit(tenant)
+    kept, lost = (tenant.app(config_map(n), name=n, defaultNamespace=other.namespace) for n in "ab")
+    for app in (kept, lost):
+        tenant.succeeds(app)
+    kube_client.delete(NAMESPACE, Key("", tenant.namespace))
+    tenant.delete(tenant.get(CONFIG_MAP, "b.app"))
+    for app in (kept, lost):
+        tenant.delete(app)
+    tenant.goes(kept)
+    assert "record went with" in tenant.reaches(lost, "DeleteFailed")["usefulErrorMessage"]
+    assert other.names(CONFIG_MAP) == {"b"}
 
 
 def test_losing_the_lease_ends_kapp_and_leaves_the_run_to_the_next_leader(tenant, start):

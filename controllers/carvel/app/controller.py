@@ -4,10 +4,11 @@ kapp acts as the App's service account or kubeconfig. The controller's own ident
 the App refers to, and writes its status and finalizer.
 """
 
+import re
 from collections.abc import Iterable
 
 from ....client import Forbidden, NotFound
-from ....delivery import Reference, references
+from ....delivery import Reference, Result, references
 from ....machinery import Key, Object
 from ..context import Context
 from ..kinds import APP, NAMESPACE
@@ -17,6 +18,7 @@ from ..syncer import Syncer
 FINALIZER = "finalizers.kapp-ctrl.k14s.io/delete"
 
 _CLUSTER_SCOPE = "(cluster)"
+_NO_RECORD = re.compile(r"^App '.*' \(namespace: .*\) does not exist$", re.MULTILINE)
 
 
 class Apps(Syncer):
@@ -70,14 +72,26 @@ class Apps(Syncer):
             run.status.set(inspect=result and block_of(result))
 
     def remove(self, run: Run) -> None:
-        app, kapp = run.obj, self.context.kapp
-        if not _is_noop_delete(app) and not self._goes_with_its_namespaces(app):
-            run.stage("deploy", lambda: kapp.delete(app, run.stop, on_output=run.show_output))
+        if not _is_noop_delete(run.obj) and not self._goes_with_its_namespaces(run.obj):
+            run.stage("deploy", lambda: self._delete_deployed(run))
+
+    def _delete_deployed(self, run: Run) -> Result:
+        app = run.obj
+        result = self.context.kapp.delete(app, run.stop, on_output=run.show_output)
+        # Without a record kapp deletes nothing, and succeeds. A namespace that is being deleted
+        # may lose the record a moment before the account.
+        found_no_record = result.ok and _NO_RECORD.search(result.stdout)
+        if found_no_record and _namespaces_used(app) and self._is_terminating(app.namespace):
+            return Result.failure(
+                f"Deleting: kapp's record went with the namespace {app.namespace}. Delete what is "
+                "left of .status.deploy.kapp.associatedResources yourself, and set noopDelete"
+            )
+        return result
 
     def _goes_with_its_namespaces(self, app: Object) -> bool:
         """Whether Kubernetes is deleting all of it anyway, and so the account that kapp needs."""
-        used = app.at("status", "deploy", "kapp", "associatedResources", "namespaces")
-        if not app.at("spec", "serviceAccountName") or not used or _CLUSTER_SCOPE in used:
+        used = _namespaces_used(app)
+        if not used or _CLUSTER_SCOPE in used:
             return False
         return all(map(self._is_terminating, dict.fromkeys([app.namespace, *used])))
 
@@ -88,6 +102,12 @@ class Apps(Syncer):
             return True
         except Forbidden:  # a controller that is confined to one namespace
             return False
+
+
+def _namespaces_used(app: Object) -> list[str]:
+    """Where it has deployed in this cluster. A kubeconfig may lead to another."""
+    used = app.at("status", "deploy", "kapp", "associatedResources", "namespaces", default=[])
+    return list(used) if app.at("spec", "serviceAccountName") else []
 
 
 def _is_canceled(app: Object) -> bool:

@@ -78,6 +78,14 @@ def test_an_app_that_never_reached_deploy_has_no_finalizer(tenant):
     assert tenant.delete(app) is None
 
 
+def test_an_app_whose_record_was_removed_goes_at_once(tenant):
+    app = tenant.app()
+    tenant.succeeds(app)
+    tenant.delete(tenant.get(CONFIG_MAP, "app.app"))
+    tenant.delete(app)
+    tenant.goes(app)
+
+
 def test_another_finalizer_is_left_alone(tenant):
     app = tenant.app(metadata=HELD)
     tenant.succeeds(app)
