@@ -1,18 +1,20 @@
 """A repository's deploy stage: makes its namespace hold its entries, and no others of its own.
 
-- Every entry is validated and every conflict found before the first write.
+- Every entry is validated before the first write.
+- A conflict holds back only its own entry. Otherwise two repositories that each own some of what
+  they share could never both move on.
 - Nothing is pruned until all else is in place.
 - An object that is right already costs no request, so a sync that changes nothing only reads.
 """
 
 import contextlib
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from ....client import AlreadyExists, ApiError, Client, Conflict, NotFound, retry_on_conflict
-from ....machinery import Key, Object
-from ..apiserver.resources import PACKAGES, RESOURCES, Json, Resource
+from ....machinery import Key, Object, Stop, Stopped
+from ..apiserver.resources import RESOURCES, Json, Resource
 from ..apiserver.validation import field_errors
 from ..versions import Version
 from .entries import Entry
@@ -35,10 +37,14 @@ class _Change(NamedTuple):
 
 
 class Publisher:
-    """Both methods return what to show as the stage's output, and raise KubeloopError."""
+    """Both methods return what to show as the stage's output, and raise KubeloopError.
 
-    def __init__(self, client: Client, repository: Key) -> None:
-        self._client, self._repository = client, repository
+    `stop` ends the work between two writes. One that was cut short could land after the deletion
+    that set it had looked for what to remove.
+    """
+
+    def __init__(self, client: Client, repository: Key, stop: Stop) -> None:
+        self._client, self._repository, self._stop = client, repository, stop
 
     def publish(self, entries: Sequence[Entry]) -> str:
         offered = _checked(entries)
@@ -50,12 +56,15 @@ class Publisher:
                 changes += _plan(entry.marked(self._repository, record.label), present.get(name))
             except PackagingError as conflict:
                 conflicts.append(str(conflict))
-        refuse(conflicts)
-        changes += [_Change("delete", *left) for n, left in present.items() if n not in offered]
-        if changes:
-            with record.change(" / ".join(_totals(changes))):
-                for change in changes:
-                    self._apply(change, record.label)
+        # Highest version first, or an install that is waiting would step through the older ones.
+        changes.sort(key=_rank, reverse=True)
+        if not conflicts:
+            changes += _deletions(left for name, left in present.items() if name not in offered)
+        summary = " / ".join(_totals(changes))
+        with record.change(summary) if changes else contextlib.nullcontext():
+            for change in changes:
+                self._apply(change, record.label)
+            refuse(conflicts)
         return _report(changes)
 
     def withdraw(self) -> str:
@@ -64,7 +73,7 @@ class Publisher:
         except PackagingError:  # the ConfigMap is somebody else's, and must not block a deletion
             record = None
         label = None if record is None else record.label
-        changes = [_Change("delete", *present) for _, present in self._present((), label)]
+        changes = _deletions(present for _, present in self._present((), label))
         for change in changes:
             self._apply(change, label)
         if record is not None:
@@ -85,6 +94,8 @@ class Publisher:
 
     def _apply(self, change: _Change, label: str | None) -> None:
         """If somebody else wrote the object meanwhile, decide about it afresh."""
+        if self._stop.is_set():
+            raise Stopped("the sync was cut short")
         untried = [change]
 
         def attempt() -> None:
@@ -126,7 +137,6 @@ class Publisher:
 
 
 def _checked(entries: Sequence[Entry]) -> dict[_Name, Entry]:
-    """By name, in the order in which to write them."""
     if not entries:
         raise PackagingError(
             "The repository holds no Package or PackageMetadata. Refusing to prune them all; "
@@ -140,11 +150,19 @@ def _checked(entries: Sequence[Entry]) -> dict[_Name, Entry]:
         if not found.setdefault((entry.resource, entry.key.name), entry).same_as(entry):
             faults.append(f"Found resource '{entry}' multiple times with different content")
     refuse(faults)
-    # Highest version first, or an install that is waiting would step through the older ones.
-    packages = [name for name in found if name[0] is PACKAGES]
-    packages.sort(key=lambda name: Version.parse(found[name].spec["version"]), reverse=True)
-    others = [name for name in found if name[0] is not PACKAGES]
-    return {name: found[name] for name in (*others, *packages)}
+    return found
+
+
+def _deletions(doomed: Iterable[_Present]) -> list[_Change]:
+    """Lowest version first, or an install that may be downgraded would step down."""
+    return sorted((_Change("delete", *present) for present in doomed), key=_rank)
+
+
+def _rank(change: _Change) -> Version:
+    try:
+        return Version.parse(change.entry.spec.get("version", ""))
+    except ValueError:  # a PackageMetadata
+        return Version(0, 0, 0)
 
 
 def _read(resource: Resource, stored: Object) -> _Present | None:

@@ -84,7 +84,7 @@ class Repositories(Syncer):
                 # One write at a time is limit enough. Under the shared one, a large repository
                 # would hold up the status of every App.
                 with self.context.client.fork(qps=None) as client:
-                    output = work(Publisher(client.bound(run.stop), run.obj.key))
+                    output = work(Publisher(client, run.obj.key, run.stop))
                 return Result(stdout=status_text(output.encode()))
             except Stopped:
                 return Result.failure(f"{activity}: {CANCELED}")

@@ -1,6 +1,5 @@
 import pytest
 from carvel_support.aggregation import GLOBAL_NAMESPACE
-from carvel_support.fixtures import *  # noqa: F403
 from carvel_support.packages import offer
 
 from kubeloop.controllers.carvel.kinds import PACKAGE

@@ -4,13 +4,14 @@ import base64
 
 import pytest
 from carvel_support.controller import PATIENCE
-from carvel_support.packages import REF, annotate, install, offer, package, select
+from carvel_support.packages import REF, annotate, install, offer, package, repository, select
 
 from kubeloop import Key
 from kubeloop.controllers import controller_of
 from kubeloop.controllers.carvel.kinds import APP, NAMESPACE, PACKAGE, PACKAGE_INSTALL, SECRET
 from kubeloop.testing import eventually
 
+DOWNGRADABLE = "packaging.carvel.dev/downgradable"
 VERSION = "packaging.carvel.dev/package-version"
 SEE_MESSAGE = "Error (see .status.usefulErrorMessage for details)"
 
@@ -121,9 +122,20 @@ def test_a_downgrade_waits_for_its_annotation(tenant):
     )
     assert tenant.get(APP, "shop").annotations[VERSION] == "2.0.0"
 
-    annotate(tenant.client, shop, {"packaging.carvel.dev/downgradable": ""})
+    annotate(tenant.client, shop, {DOWNGRADABLE: ""})
     app_at(tenant, "1.0.0")
     tenant.status_when(shop, lambda status: status["lastAttemptedVersion"] == "1.0.0")
+
+
+def test_deleting_a_repository_does_not_step_an_install_down(tenant):
+    repo = repository(tenant, *(package(f"1.{minor}.0") for minor in range(11)))
+    tenant.succeeds(repo)
+    shop = install(tenant, "1.x", paused=True, annotations={DOWNGRADABLE: ""})
+    app = app_at(tenant, "1.10.0")
+    tenant.delete(repo)
+    tenant.goes(repo)
+    tenant.status_when(shop, lambda status: "not found" in status["friendlyDescription"])
+    assert tenant.get(APP, "shop").generation == app.generation
 
 
 def test_losing_its_package_fails_an_install_and_keeps_its_app(tenant):

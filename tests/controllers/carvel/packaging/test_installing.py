@@ -32,6 +32,14 @@ data:
   greeting: #@ data.values.greeting
 """,
 }
+OVERLAY = """\
+#@ load("@ytt:overlay", "overlay")
+#@overlay/match by=overlay.all
+---
+data:
+  #@overlay/match missing_ok=True
+  overlaid: "yes"
+"""
 
 
 def bundled(image):
@@ -56,6 +64,27 @@ def test_a_bundle_is_installed_with_values_and_follows_their_secret(tenant, regi
 
     tenant.secret("values", {"values.yml": "greeting: moin"})
     eventually(lambda: tenant.data() == {"greeting": "moin"}, timeout=PATIENCE)
+
+
+def test_values_and_annotations_reach_helm_and_ytt(tenant, require_programs):
+    require_programs("helm")
+    data = {"release": "{{ .Release.Name }}", "size": "{{ .Values.size }}"}
+    chart = {
+        "Chart.yaml": json.dumps({"apiVersion": "v2", "name": "shop", "version": "1.0.0"}),
+        "templates/made.yml": json.dumps(config_map(**data)),
+    }
+    steps = [{"helmTemplate": {}}, {"ytt": {}}]
+    offer(tenant, package(app={"fetch": [{"inline": {"paths": chart}}], "template": steps}))
+    for name, text in (("base", "size: small"), ("own", "size: large"), ("overlay", OVERLAY)):
+        tenant.secret(name, {f"{name}.yml": text})
+    annotations = {
+        "ext.packaging.carvel.dev/helm-template-name": "corner",
+        "ext.packaging.carvel.dev/helm-template-values-from-secret-name": "base",
+        "ext.packaging.carvel.dev/ytt-paths-from-secret-name": "overlay",
+    }
+    values = [{"secretRef": {"name": "own"}}]
+    tenant.succeeds(install(tenant, annotations=annotations, values=values))
+    assert tenant.data() == {"release": "corner", "size": "large", "overlaid": "yes"}
 
 
 def test_an_upgrade_succeeds_only_once_the_new_version_is_deployed(tenant):

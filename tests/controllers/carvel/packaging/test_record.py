@@ -24,10 +24,10 @@ LABEL = "kapp.k14s.io/app"
 def kapp(tenant, carvel_plane):
     """Runs kapp on the repository's record, and gives the rows of the table that it prints."""
 
-    def kapp(*args, app="repo.pkgr", stdin=""):
+    def kapp(*args, app="repo.pkgr", stdin="", env=()):
         where = ["--app", app, "--namespace", tenant.namespace]
         options = ["--kubeconfig", carvel_plane.kubeconfig, "--yes", "--json"]
-        output = json.loads(call("kapp", *args, *where, *options, stdin=stdin))
+        output = json.loads(call("kapp", *args, *where, *options, stdin=stdin, env=env))
         return [row for table in output["Tables"] or () for row in table["Rows"] or ()]
 
     return kapp
@@ -76,17 +76,24 @@ def test_kapp_inspects_continues_and_deletes_what_we_deployed(tenant, kapp, upst
     assert tenant.names(PACKAGE) | tenant.names(PACKAGE_METADATA) | records(tenant) == set()
 
 
-@pytest.mark.parametrize("theirs", ["repo.pkgr", "repo-ctrl"])
-def test_we_continue_from_kapp_s_record_without_a_write(tenant, upstream_sync, theirs):
-    upstream_sync(package("1.0.0"), package("2.0.0"), app=theirs)
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        ({}, "repo.pkgr"),
+        ({"app": "repo-ctrl"}, "repo.pkgr"),
+        ({"env": {"KAPP_FQ_CONFIGMAP_NAMES": "true"}}, "repo.pkgr.apps.k14s.io"),
+    ],
+)
+def test_we_continue_from_kapp_s_record_without_a_write(tenant, upstream_sync, options, name):
+    upstream_sync(package("1.0.0"), package("2.0.0"), **options)
     before = tenant.get(PACKAGE, ONE)
 
     repo = repository(tenant, package("1.0.0"), package_metadata())
     tenant.succeeds(repo)
     assert tenant.names(PACKAGE) == {ONE}
     assert tenant.get(PACKAGE, ONE).resource_version == before.resource_version
-    assert {name for name in records(tenant) if "-change-" not in name} == {"repo.pkgr"}
-    record = json.loads(tenant.data("repo.pkgr")["spec"])
+    assert {each for each in records(tenant) if "-change-" not in each} == {name}
+    record = json.loads(tenant.data(name)["spec"])
     assert record["labelValue"] == before.labels[LABEL]
     assert {used["Kind"] for used in record["usedGKs"]} == {"Package", "PackageMetadata"}
 

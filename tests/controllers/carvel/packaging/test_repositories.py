@@ -22,6 +22,7 @@ from kubeloop import Key
 from kubeloop.controllers.carvel.kinds import (
     APP,
     CONFIG_MAP,
+    INTERNAL_PACKAGE,
     NAMESPACE,
     PACKAGE,
     PACKAGE_METADATA,
@@ -272,6 +273,15 @@ def test_deleting_waits_while_paused_then_removes_its_own_and_the_old_finalizer(
     tenant.goes(repo)
     assert versions(tenant).keys() == {TWO, f"{REF}.3.0.0"}
     assert "kapp.k14s.io/app" not in tenant.get(PACKAGE, TWO).labels
+
+
+def test_deleting_a_repository_in_the_middle_of_a_sync_strands_nothing(tenant):
+    with tenant.client.watch(INTERNAL_PACKAGE, namespace=tenant.namespace) as events:
+        repo = repository(tenant, *(package(f"1.{minor}.0") for minor in range(100)))
+        next(iter(events))
+        tenant.delete(repo)
+    tenant.goes(repo)
+    assert versions(tenant) == {}
 
 
 def test_a_local_repository_overrides_a_global_one_and_prunes_none_of_it(tenant, admin):

@@ -57,7 +57,7 @@ def test_a_shared_package_goes_with_its_owner_and_returns_at_the_next_sync(tenan
     assert owners(tenant) == dict.fromkeys([REF, ONE, f"{REF}.2.0.0"], "second")
 
 
-def test_a_conflict_names_each_object_and_its_reason_and_nothing_is_written(tenant):
+def test_a_conflict_names_each_object_and_its_reason_and_leaves_it_with_its_owner(tenant):
     versions = ("1.0.0", "2.0.0", "3.0.0")
     described = package_metadata(shortDescription="sells things")
     tenant.succeeds(repository(tenant, described, *map(package, versions), name="first"))
@@ -80,6 +80,21 @@ def test_a_conflict_names_each_object_and_its_reason_and_nothing_is_written(tena
     tenant.delete(second)
     tenant.goes(second)
     assert owners(tenant) == before
+
+
+def test_repositories_that_each_own_a_part_of_what_they_share_can_both_move_on(tenant):
+    first = repository(tenant, package("1.0.0"), package("0.1.0"), name="first")
+    tenant.succeeds(first)
+    second = repository(tenant, package("1.0.0"), package("2.0.0"), name="second")
+    tenant.succeeds(second)
+    mended = [package(version, releaseNotes="mended") for version in ("1.0.0", "2.0.0")]
+
+    status = tenant.fails(republish(tenant, first, *mended))
+    assert f"Package/{REF}.2.0.0" in status["usefulErrorMessage"]
+    assert f"{REF}.0.1.0" in owners(tenant)
+    tenant.succeeds(republish(tenant, second, *mended))
+    tenant.succeeds(sync_again(tenant, first))
+    assert owners(tenant) == {ONE: "first", f"{REF}.2.0.0": "second"}
 
 
 def test_a_higher_revision_takes_a_package_over_and_keeps_it(tenant):
