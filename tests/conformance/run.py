@@ -80,10 +80,10 @@ def run_case(case, cases, environment):
 
 def run_job(number, waiting, options):
     results = []
-    with cluster(options.crds, LOGS / f"controller-{number}.log") as environment:
-        with contextlib.suppress(queue.Empty):
-            while True:
-                results.append(run_case(waiting.get_nowait(), options.cases, environment))
+    log = LOGS / f"controller-{number}.log"
+    with cluster(options.crds, log) as environment, contextlib.suppress(queue.Empty):
+        while True:
+            results.append(run_case(waiting.get_nowait(), options.cases, environment))
     return results
 
 
