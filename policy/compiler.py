@@ -6,8 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from kubeloop.machinery import Kind
-
+from ..machinery import Kind
 from . import schema
 from .checks import Checker
 from .conditions import as_groups

@@ -6,8 +6,7 @@ from typing import Any
 
 import msgspec
 
-from kubeloop.machinery import Key
-
+from ..machinery import Key
 from . import confinement, schema
 from .documents import compact_json
 from .errors import LimitExceeded, PolicyError

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kubeloop.machinery import Key, Kind
-
+from ..machinery import Key, Kind
 from . import confinement, globs, labels, schema
 from .documents import clone
 from .errors import PolicyError

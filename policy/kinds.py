@@ -3,8 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from kubeloop.machinery import Kind
-
+from ..machinery import Kind
 from . import globs
 from .errors import PolicyError
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from kubeloop.machinery import Key, Kind
+from ..machinery import Key, Kind
 
 Manifest = dict[str, Any]
 

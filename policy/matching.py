@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
-from kubeloop.machinery import Key, LabelSelector, SelectorError
-
+from ..machinery import Key, LabelSelector, SelectorError
 from . import globs
 from .errors import PolicyError
 from .kinds import KindSelector

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from kubeloop.machinery import Key, Kind
-
+from ..machinery import Key, Kind
 from .errors import PolicyError
 from .kinds import KindSelector
 from .lookups import LookupFailed, Manifest, Resource

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kubeloop.machinery import Kind
-
+from ..machinery import Kind
 from .images import parse_image
 from .lookups import Manifest
 from .model import Settings, Trigger

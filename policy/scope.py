@@ -14,8 +14,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from kubeloop.machinery import Key
-
+from ..machinery import Key
 from .errors import LimitExceeded, PolicyError
 from .expressions import Environment, root_names, search
 from .limits import MAX_RULE_SECONDS

@@ -8,8 +8,7 @@ import json
 import re
 from typing import Any
 
-from kubeloop.machinery import Key
-
+from ..machinery import Key
 from .documents import compact_json, tidy_number
 from .errors import LimitExceeded, PolicyError
 from .failures import located, moved

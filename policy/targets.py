@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kubeloop.machinery import Key
-
+from ..machinery import Key
 from . import confinement, globs, schema
 from .errors import PolicyError
 from .failures import collected

@@ -10,8 +10,7 @@ from fractions import Fraction
 from functools import reduce
 from typing import Any, NamedTuple
 
-from kubeloop.machinery import Quantity
-
+from ...machinery import Quantity
 from ..errors import PolicyError
 from .signatures import ARRAY, NUMBER, STRING, Function
 from .values import as_duration, as_quantity, as_text, duration_text, is_number

@@ -5,8 +5,7 @@ import re
 from fractions import Fraction
 from typing import Any, TypeGuard
 
-from kubeloop.machinery import Quantity, format_duration, parse_duration
-
+from ...machinery import Quantity, format_duration, parse_duration
 from ..documents import compact_json
 from ..errors import LimitExceeded, PolicyError
 from ..limits import MAX_STRING_SIZE

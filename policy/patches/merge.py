@@ -9,8 +9,7 @@ from collections import defaultdict
 from functools import partial
 from typing import Any
 
-from kubeloop.machinery import Kind
-
+from ...machinery import Kind
 from ..documents import check_depth, clone, compact_json
 from ..errors import PolicyError
 from ..expressions.values import equal, type_name

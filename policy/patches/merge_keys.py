@@ -10,8 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from importlib import resources
 from typing import Any
 
-from kubeloop.machinery import Kind
-
+from ...machinery import Kind
 from ..documents import parse_yaml
 
 MergeKeys = Callable[[Kind, tuple[str, ...]], tuple[str, ...] | None]
