@@ -28,6 +28,13 @@ class Target:
     record_namespace: str  # of kapp's ConfigMap
     default_namespace: str  # for objects that name none
 
+    def connect(self) -> Client:
+        """A client with the App's own credentials. Close it."""
+        with tempfile.NamedTemporaryFile(prefix="kubeconfig-") as file:
+            file.write(self.kubeconfig)
+            file.flush()
+            return Client.connect(file.name, registry=CollectorRegistry())
+
 
 class ClusterAccess:
     """An `owner` is an App or a PackageInstall. Every method raises DeliveryError.
@@ -53,11 +60,7 @@ class ClusterAccess:
         with during("Getting Kubernetes version"):
             if _identity(owner).service_account_name:
                 return _version(self._client)
-            with tempfile.NamedTemporaryFile(prefix="kubeconfig-") as file:
-                file.write(self.target(owner).kubeconfig)
-                file.flush()
-                remote = Client.connect(file.name, registry=CollectorRegistry())
-            with remote:
+            with self.target(owner).connect() as remote:
                 return _version(remote)
 
     def api_versions(self) -> list[str]:

@@ -15,11 +15,12 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from ..machinery import Object, Stop
+from ..machinery import Key, Object, Stop
 from . import kapp_options, programs, specs
 from .access import ClusterAccess
 from .network import PROXY_VARIABLES
 from .programs import Command, Outcome
+from .records import restore_namespaces
 from .redaction import Redactor
 from .results import DeliveryError, Result, during, status_text
 from .specs import not_a_flag
@@ -97,6 +98,8 @@ class Kapp:
             options = (_spec(app).delete or specs.RawOptions()).raw_options
             args = ["delete", f"--prev-app={app.name}-ctrl"]
             args += kapp_options.checked(options, kapp_options.DELETE)
+            if not stop.is_set():
+                self._repair_record(app, stop)
             outcome = self._run(app, args, stop, _live(on_output, _trim))
         except DeliveryError as error:
             return Result.failure(error)
@@ -119,6 +122,15 @@ class Kapp:
         except DeliveryError as error:
             return Result.failure(error)
         return Result.of(outcome, "Inspecting", tidy=_tidier(rendered))
+
+    def _repair_record(self, app: Object, stop: Stop) -> None:
+        used = app.at("status", "deploy", "kapp", "associatedResources", "namespaces", default=[])
+        with during("Preparing kapp"):
+            target = self._access.target(app)
+            if set(used) - {target.default_namespace, "(cluster)"}:  # kapp finds those anyway
+                with target.connect() as client:
+                    record = Key(target.record_namespace, f"{app.name}.app")
+                    restore_namespaces(client.bound(stop), record, used)
 
     def _run(
         self,

@@ -26,6 +26,8 @@ def running(plane: ControlPlane, *, api_port: int | None = None) -> Iterator[int
     """Gives its process id. It serves the package API only if it has a port for that."""
     environment = {k: v for k, v in plane.environment().items() if not k.startswith("KAPPCTRL_")}
     environment["KAPPCTRL_SYSTEM_NAMESPACE"] = NAMESPACE
+    if os.access("/dev/shm", os.W_OK):  # in a Pod, work directories are on a memory volume
+        environment["KAPPCTRL_MEM_TMP_DIR"] = "/dev/shm"
     environment["PATH"] = os.pathsep.join([str(_TOOLS), *os.get_exec_path()])
     command = [sys.executable, "-P", "-m", "kubeloop.cmd.kapp_controller"]
     command += ["--metrics-bind-address=127.0.0.1:0", "--api-bind-address=127.0.0.1"]

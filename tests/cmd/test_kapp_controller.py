@@ -185,12 +185,13 @@ def test_a_deploy_that_kill_9_cut_short_is_finished_and_orphans_nothing(tenant, 
 
 
 def test_a_delete_that_kill_9_cut_short_is_finished_and_orphans_nothing(tenant, start):
-    first = start()
+    first, other = start(), Tenant(tenant.client)
+    other.admit(tenant)
     held = config_map("held", {"finalizers": ["example.com/hold"]})
     held["metadata"]["annotations"] = {"kapp.k14s.io/change-group": "example.com/held"}
-    app = tenant.app(
-        held, annotated("last", {"change-rule": "delete after deleting example.com/held"})
-    )
+    last = annotated("last", {"change-rule": "delete after deleting example.com/held"})
+    last["metadata"]["namespace"] = other.namespace  # where kapp's record must lead the next kapp
+    app = tenant.app(held, last)
     tenant.succeeds(app)
     tenant.delete(app)
     eventually(lambda: tenant.get(CONFIG_MAP, "held").deletion_timestamp, timeout=PATIENCE)
@@ -199,10 +200,10 @@ def test_a_delete_that_kill_9_cut_short_is_finished_and_orphans_nothing(tenant, 
     eventually(lambda: not is_running(pid))
 
     tenant.client.patch(CONFIG_MAP, tenant.key("held"), {"metadata": {"finalizers": None}})
-    assert tenant.names(CONFIG_MAP) >= {"last", "app.app"}
+    assert other.names(CONFIG_MAP) == {"last"}
     start()
     tenant.goes(app)
-    assert not tenant.names(CONFIG_MAP)
+    assert not tenant.names(CONFIG_MAP) | other.names(CONFIG_MAP)
 
 
 def test_a_record_that_its_namespace_took_does_not_pass_for_a_deletion(tenant, start, kube_client):
