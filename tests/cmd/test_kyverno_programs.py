@@ -1,5 +1,7 @@
-"""Both Kyverno programs and their shared set-up, as processes, under the documented RBAC."""
+"""Both Kyverno programs and their shared set-up, as processes, under their own RBAC."""
 
+import contextlib
+import io
 import json
 import re
 import socket
@@ -13,7 +15,7 @@ import trustme
 import yaml
 
 from kubeloop import Key, Kind
-from kubeloop.cmd import gr_cleanup, program, webhook_cleaner
+from kubeloop.cmd import gr_cleanup, kubeloop, program, webhook_cleaner
 from kubeloop.controllers.kyverno import crds
 from kubeloop.controllers.kyverno.gr_cleanup import GENERATE_REQUEST
 from kubeloop.controllers.kyverno.webhook_cleaner import MUTATING, VALIDATING
@@ -43,20 +45,23 @@ def make(client, kind, key, **fields):
 
 @pytest.fixture(scope="module")
 def plane():
-    """Has the roles of docs/programs.md, each bound to the user of its name."""
+    """Has the roles that `kubeloop manifests` prints, bound to a user of the program's name."""
     with ControlPlane() as plane, plane.client() as client:
         plane.install_crds(*crds.load("generaterequests", "clusterpolicies"))
         make(client, Kind("v1", "Namespace"), "kyverno")
         make(client, Kind("kyverno.io/v1", "ClusterPolicy"), "policy", spec={})
-        blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/programs.md").read_text(), re.S)
-        for role in map(client.create, yaml.safe_load_all("---\n".join(blocks))):
-            make(
-                client,
-                Kind(RBAC, f"{role.kind.kind}Binding"),
-                str(role.key),
-                roleRef={"kind": role.kind.kind, "name": role.name},
-                subjects=[{"kind": "User", "name": role.name}],
-            )
+        for name in MODULES:
+            with contextlib.redirect_stdout(io.StringIO()) as out:
+                kubeloop.main(["manifests", name, "--namespace=kyverno", "--crds=false"])
+            roles = [one for one in yaml.safe_load_all(out.getvalue()) if "rules" in one]
+            for role in map(client.create, roles):
+                make(
+                    client,
+                    Kind(RBAC, f"{role.kind.kind}Binding"),
+                    str(role.key),
+                    roleRef={"kind": role.kind.kind, "name": role.name},
+                    subjects=[{"kind": "User", "name": name}],
+                )
         yield plane
 
 
@@ -91,7 +96,7 @@ def closed_port():
 def orphan(admin, namespace="kyverno"):
     """Make a request whose trigger is gone, and return a check that both it and its object are."""
     made = make(admin, Kind("v1", "ConfigMap"), f"{namespace}/made")
-    spec = {"policy": "policy", "resource": {"kind": "Secret", "namespace": "a", "name": "gone"}}
+    spec = {"policy": "policy", "resource": {"kind": "Pod", "namespace": "a", "name": "gone"}}
     listed = [{"kind": "ConfigMap", "namespace": namespace, "name": "made"}]
     gr = make(admin, GENERATE_REQUEST, f"{namespace}/gr", spec=spec)
     admin.update_status({**gr, "status": {"generatedResources": listed}})
