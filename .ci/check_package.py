@@ -15,8 +15,7 @@ from kubeloop import Key, Kind
 from kubeloop.testing import ControlPlane, eventually
 
 ROOT = Path(__file__).resolve().parents[1]
-NOT_SHIPPED = {"bench", "deploy", "docs", "examples", "tests"}
-POLICY_CRD = ROOT / "tests/controllers/kyverno/clusterpolicies.yaml"
+NOT_SHIPPED = {"bench", "deploy", "docs", "examples", "tests", "tools"}
 
 WEBHOOKS = Kind("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration")
 REQUESTS = Kind("kyverno.io/v1", "GenerateRequest")
@@ -56,9 +55,9 @@ def check_contents(wheel: Path, source: Path) -> None:
 
 def check_programs(environment: Path) -> None:
     scripts = environment / "bin"
-    [crd] = environment.glob("lib/*/site-packages/kubeloop/*/kyverno/crds/generaterequests.yaml")
+    [crds] = environment.glob("lib/*/site-packages/kubeloop/controllers/kyverno/crds")
     with ControlPlane() as plane, plane.client() as client:
-        plane.install_crds(crd, POLICY_CRD)
+        plane.install_crds(crds)
         flag = f"--kubeconfig={plane.kubeconfig}"
 
         def create(kind: Kind, key: Key, **fields: object) -> None:
@@ -83,6 +82,14 @@ def check_programs(environment: Path) -> None:
         print("kubeloop-gr-cleanup works")
 
 
+def check_demo(environment: Path, origin: str) -> None:
+    if "updates Secret team-b/registry" not in run(environment / "bin/kubeloop", "demo"):
+        sys.exit(f"kubeloop demo, installed from {origin}, ended early")
+    for script in environment.glob("bin/kubeloop*"):
+        run(script, "--help")
+    print(f"kubeloop demo works, installed from {origin}")
+
+
 def main() -> None:
     for name in list(os.environ):
         if name in ("KUBECONFIG", "PYTHONPATH") or name.startswith("KUBERNETES_"):
@@ -99,9 +106,12 @@ def main() -> None:
         run(sys.executable, "-m", "venv", environment)
         run(environment / "bin/pip", "install", "--quiet", "--no-compile", wheel)
         check_programs(environment)
-        if "creates it again" not in run(environment / "bin/kubeloop", "demo"):
-            sys.exit("kubeloop demo ended early")
-        print("kubeloop demo works")
+        check_demo(environment, "the wheel")
+
+        if (ROOT / ".git").exists():
+            pip = [environment / "bin/pip", "install", "--quiet", "--no-compile"]
+            run(*pip, "--force-reinstall", "--no-deps", f"git+{ROOT.as_uri()}")
+            check_demo(environment, "the last commit, by its git URL")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from ..flags import Flags
 
 COMMANDS = {
     "cluster": "Run a local etcd and kube-apiserver, and print the path of their kubeconfig.",
-    "demo": "Show a controller at work on a local control plane.",
+    "demo": "Show the background controller at work on a local control plane.",
     "manifests": "Print the CRDs, RBAC and Deployment that a program needs in a cluster.",
     "new": "Write a small working operator, with its test and manifests, into a new folder.",
     "policy": "Try Kyverno policies on files, or run their tests, with no cluster.",

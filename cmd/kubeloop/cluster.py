@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterable
-from pathlib import Path
+from typing import Any
 
 from ...machinery import Stop
 from ...manager import stop_on_signals
@@ -39,7 +39,9 @@ def main(argv: list[str]) -> None:
     run_on(plane, crds.value, work)
 
 
-def run_on(plane: ControlPlane, crds: Iterable[str | Path], work: Callable[[Stop], None]) -> None:
+def run_on(
+    plane: ControlPlane, crds: Iterable[str | dict[str, Any]], work: Callable[[Stop], None]
+) -> None:
     """Start `plane`, do `work` with a Stop that signals set, and stop `plane`."""
 
     def interrupt() -> None:
