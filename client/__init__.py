@@ -1,6 +1,6 @@
 """Talking to the API server: credentials, transport, discovery and errors."""
 
-from .client import Client
+from .client import Client, Manifest
 from .decoding import ObjectList
 from .discovery import Catalog, Resource
 from .errors import (
@@ -30,6 +30,7 @@ from .errors import (
     UnsupportedMediaType,
 )
 from .retry import retry_on_conflict
+from .session import ClientOptions
 from .watch import Watch, WatchEvent
 
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "Catalog",
     "CertificateError",
     "Client",
+    "ClientOptions",
     "ConfigError",
     "Conflict",
     "ConnectionFailed",
@@ -48,6 +50,7 @@ __all__ = [
     "Forbidden",
     "Gone",
     "Invalid",
+    "Manifest",
     "MethodNotAllowed",
     "NamespaceTerminating",
     "NotFound",

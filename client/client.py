@@ -30,6 +30,7 @@ class _Model(Protocol):
 
 
 Manifest: TypeAlias = Mapping[str, Any] | _Model
+"""What a write takes: an `Object`, any other mapping, or a `kubernetes` model."""
 Validation: TypeAlias = Literal["Ignore", "Warn", "Strict"]
 
 _JSON = "application/json"

@@ -23,7 +23,7 @@ Fetch = Callable[[str, str], bytes]
 """GETs a path with an Accept header."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Resource:
     """How the server serves one kind."""
 
@@ -34,7 +34,7 @@ class Resource:
     subresources: frozenset[str]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Catalog:
     """Everything that the server serves. Within a group, the preferred version comes first."""
 
@@ -116,7 +116,7 @@ class Discovery:
                     resources += _from_aggregated(api_version, inline)
             except (DiscoveryFailed, Forbidden) as error:
                 failed[api_version] = error
-        return Catalog(tuple(resources), failed)
+        return Catalog(resources=tuple(resources), failed=failed)
 
     def _load(self, api_version: str, fetch: Fetch) -> dict[str, Resource]:
         path = _root(api_version)
@@ -168,11 +168,13 @@ def _from_list(api_version: str, document: dict[str, Any]) -> dict[str, Resource
     names = [entry["name"].partition("/") for entry in entries]
     return {
         entry["kind"]: Resource(
-            Kind(api_version, entry["kind"]),
-            entry["name"],
-            bool(entry.get("namespaced")),
-            frozenset(entry.get("verbs") or ()),
-            frozenset(child for parent, _, child in names if parent == entry["name"] and child),
+            kind=Kind(api_version, entry["kind"]),
+            plural=entry["name"],
+            namespaced=bool(entry.get("namespaced")),
+            verbs=frozenset(entry.get("verbs") or ()),
+            subresources=frozenset(
+                child for parent, _, child in names if parent == entry["name"] and child
+            ),
         )
         for entry in entries
         if "/" not in entry["name"]
@@ -182,11 +184,13 @@ def _from_list(api_version: str, document: dict[str, Any]) -> dict[str, Resource
 def _from_aggregated(api_version: str, version: dict[str, Any]) -> list[Resource]:
     return [
         Resource(
-            Kind(api_version, entry["responseKind"]["kind"]),
-            entry["resource"],
-            entry.get("scope") == "Namespaced",
-            frozenset(entry.get("verbs") or ()),
-            frozenset(child["subresource"] for child in entry.get("subresources") or ()),
+            kind=Kind(api_version, entry["responseKind"]["kind"]),
+            plural=entry["resource"],
+            namespaced=entry.get("scope") == "Namespaced",
+            verbs=frozenset(entry.get("verbs") or ()),
+            subresources=frozenset(
+                child["subresource"] for child in entry.get("subresources") or ()
+            ),
         )
         for entry in version.get("resources") or ()
         if (entry.get("responseKind") or {}).get("kind")

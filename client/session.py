@@ -117,7 +117,7 @@ class Session:
         """The context's or the Pod's namespace. No call uses it unless it is passed."""
         return self._transport.settings.namespace
 
-    def cluster(self) -> dict[str, str | bool]:
+    def kubeconfig_cluster(self) -> dict[str, str | bool]:
         """Return the `cluster` entry of a kubeconfig for this server. It has no user's credentials.
 
         It is for a program that you start under another identity. A `proxy-url` keeps its password.

@@ -44,6 +44,7 @@ class _Failure(NamedTuple):
 class Agenda(RateLimitingQueue[K]):
     def __init__(self, name: str, limiter: RateLimiter, on_idle: Callable[[], object]) -> None:
         self._on_idle = on_idle
+        self.holds_objects = False  # some source queues each object under its own Key
         self._causes: dict[K, Causes] = {}  # of the dirty keys
         self._timer_causes: dict[K, set[Cause]] = {}
         self._jobs: dict[K, Job[K]] = {}  # of the held keys
@@ -53,6 +54,7 @@ class Agenda(RateLimitingQueue[K]):
     def trigger(
         self, key: K, cause: Cause, transition: Transition | None = None, *, low: bool = False
     ) -> None:
+        self._check(key)
         with self._lock:
             self._note(key, cause, transition)
             self.add(key, low_priority=low or cause.type in _BACKGROUND)
@@ -60,6 +62,7 @@ class Agenda(RateLimitingQueue[K]):
     def trigger_after(
         self, key: K, cause: Cause, delay: float, *, low: bool = False, replace: bool = False
     ) -> None:
+        self._check(key)
         self._set(key, cause, delay, low=low, replace=replace)
 
     def cancel(self, key: K) -> bool:
@@ -145,6 +148,14 @@ class Agenda(RateLimitingQueue[K]):
                     for key, failure in itertools.islice(self._failures.items(), _MAX_KEYS_SHOWN)
                 ],
             }
+
+    def _check(self, key: K) -> None:
+        # Listers take either spelling, so the slip would go unseen until two workers met.
+        if self.holds_objects and isinstance(key, str):
+            raise TypeError(
+                f"this controller's keys are Keys, and the string {key!r} would run beside the "
+                f"same object's Key. Pass Key.parse({key!r})."
+            )
 
     def _note(self, key: K, cause: Cause, transition: Transition | None) -> None:
         causes = self._causes.setdefault(key, {})

@@ -102,6 +102,7 @@ class Controller(Generic[K]):
         It can be called while running.
         """
         _check(informer, keys, when, resync)
+        self.__engine.agenda.holds_objects |= keys is None
         return self.__engine.add_source((informer,), keys or own_key, when, resync)
 
     def owns(
@@ -118,6 +119,7 @@ class Controller(Generic[K]):
         """
         _check(informer, None, when, None)
         _check(by, None, None, None)
+        self.__engine.agenda.holds_objects = True
         keys = owner_keys(by, any_owner=any_owner)
         return self.__engine.add_source((informer, by), keys, when, None)
 

@@ -23,7 +23,7 @@ from .sources import Source
 from .worker import Reconciler
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Report(Generic[K]):
     """What `run_until_idle` left undone."""
 
@@ -108,7 +108,7 @@ class Engine(Generic[K]):
                     source._detach()
                 self._listening, self._state = False, "stopped"
         unfinished = frozenset(self.agenda.unfinished() if stop.is_set() else ())
-        return Report(failed, unfinished, stopped=not synced or bool(unfinished))
+        return Report(failed=failed, unfinished=unfinished, stopped=not synced or bool(unfinished))
 
     def status(self) -> dict[str, Any]:
         return {

@@ -78,7 +78,7 @@ class ClusterAccess:
                 raise DeliveryError(str(error)) from None
         with during("Getting service account token"):
             token = self._tokens.get(account)
-            cluster = self._client.cluster()
+            cluster = self._client.kubeconfig_cluster()
         if self._ca_data:
             cluster.pop("insecure-skip-tls-verify", None)
             cluster["certificate-authority-data"] = base64.b64encode(

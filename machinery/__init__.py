@@ -7,7 +7,7 @@ from .keys import Key, Kind
 from .objects import Object
 from .protocols import Recorder, Runnable
 from .quantities import Quantity
-from .selectors import LabelSelector, SelectorError
+from .selectors import LabelSelector, Selector, SelectorError
 from .stop import Stop
 from .wait import Backoff, poll, until
 
@@ -22,6 +22,7 @@ __all__ = [
     "Quantity",
     "Recorder",
     "Runnable",
+    "Selector",
     "SelectorError",
     "Stop",
     "Stopped",

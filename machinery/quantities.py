@@ -29,7 +29,7 @@ class Quantity:  # no dataclass, which the JSON encoder would write as a map of 
 
     __slots__ = ("_format", "_value")
 
-    def __init__(self, value: Decimal | int, format: Format = "DecimalSI") -> None:
+    def __init__(self, value: Decimal | int, *, format: Format = "DecimalSI") -> None:
         self._value, self._format = Decimal(value), format
 
     @property
@@ -59,10 +59,10 @@ class Quantity:  # no dataclass, which the JSON encoder would write as a map of 
         if suffix in _DECIMAL:
             return cls(_rounded(number.scaleb(_DECIMAL[suffix], _EXACT)))
         if suffix not in _BINARY:
-            return cls(_rounded(number.scaleb(int(suffix[1:]), _EXACT)), "DecimalExponent")
+            return cls(_rounded(number.scaleb(int(suffix[1:]), _EXACT)), format="DecimalExponent")
         value = _rounded(_EXACT.multiply(number, 1024 ** _BINARY.index(suffix)))
         value = max(-_LARGEST_BINARY, min(value, _LARGEST_BINARY))
-        return cls(value, "DecimalSI" if 0 < abs(value) < 1 else "BinarySI")
+        return cls(value, format="DecimalSI" if 0 < abs(value) < 1 else "BinarySI")
 
     def __eq__(self, other: object) -> bool:
         return self._value == other._value if isinstance(other, Quantity) else NotImplemented

@@ -174,6 +174,7 @@ class LabelSelector:  # no dataclass, which the JSON encoder would write as a ma
 
 
 Selector: TypeAlias = str | Mapping[str, Any] | LabelSelector
+"""Any of the forms that `LabelSelector.parse` reads."""
 
 _FIELD_TERM = re.compile(r"(?P<path>[^=!,\\]+)(?P<sign>!=|==|=)(?P<value>(?:[^\\,=]|\\[\\,=])*)")
 # The only built-in selector names that are not the path of their field.

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .errors import ControlPlaneError, MissingControllerManager
     from .fault_proxy import FaultProxy
     from .offline import OfflineManager
-    from .waiting import eventually
+    from .waiting import eventually, running
 
 __all__ = [
     "ControlPlane",
@@ -22,6 +22,7 @@ __all__ = [
     "MissingControllerManager",
     "OfflineManager",
     "eventually",
+    "running",
 ]
 
 _MODULES = {
@@ -32,6 +33,7 @@ _MODULES = {
     "MissingControllerManager": "errors",
     "OfflineManager": "offline",
     "eventually": "waiting",
+    "running": "waiting",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any name

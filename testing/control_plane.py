@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import yaml
 
+from ..machinery.keys import Key, Kind, as_key
 from . import crds, servers
 from .binaries import Binaries, find_binaries
 from .certificates import Authority, signing_key
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from ..client import Client
 
 _PORT_ATTEMPTS = 5
+_ACCOUNT = Kind("v1", "ServiceAccount")
 _ADMIN, _ADMIN_GROUPS = "kubeloop-admin", ("system:masters",)
 
 
@@ -145,10 +147,12 @@ class ControlPlane:
         user: str | None = None,
         groups: Iterable[str] = (),
         token: str | None = None,
+        service_account: Key | str | None = None,
         server: str | None = None,
     ) -> Path:
         """Write a kubeconfig for `user` in `groups`, for a bearer `token`, or else for the admin.
 
+        A `service_account`, as `namespace/name`, gets a token, and its namespace as the context's.
         `server` replaces the URL, for example with a `FaultProxy`'s.
         """
         if isinstance(groups, str):
@@ -158,14 +162,23 @@ class ControlPlane:
             raise ValueError("A token already says who its user is. Pass user or token, not both.")
         if groups and user is None:
             raise ValueError("groups go into a user's certificate, so pass user as well.")
-        run = self._run
+        run, namespace = self._run, None
+        if service_account is not None:
+            if token is not None or user is not None:
+                raise ValueError("A service_account is a user with a token. Pass it alone.")
+            account = as_key(service_account)
+            request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest"}
+            with self.client() as admin:
+                answer = admin.create_subresource(_ACCOUNT, account, "token", request)
+            token, namespace = answer["status"]["token"], account.namespace
         if token is not None:
             credentials = {"token": token}
         elif user is not None:
             credentials = run.credentials(user, groups)
         else:
             credentials = run.credentials(_ADMIN, _ADMIN_GROUPS)
-        return run.write_kubeconfig(f"kubeconfig-{secrets.token_hex(4)}", credentials, server)
+        name = f"kubeconfig-{secrets.token_hex(4)}"
+        return run.write_kubeconfig(name, credentials, server, namespace)
 
     def install_crds(self, *manifests: crds.Manifest) -> None:
         """Apply CRDs, and return once they are established and in discovery.
@@ -174,6 +187,15 @@ class ControlPlane:
         kinds in a file are ignored.
         """
         crds.install(self._run.api, manifests, self._timeout)
+
+    def apply(self, *manifests: crds.Manifest) -> None:
+        """As `install_crds`, and then apply all other objects in order. An unknown field fails."""
+        objects = [obj for manifest in manifests for obj in crds.read(manifest)]
+        crds.install(self._run.api, filter(crds.is_crd, objects), self._timeout)
+        with self.client() as admin:
+            for obj in objects:
+                if not crds.is_crd(obj):
+                    admin.apply(obj, field_validation="Strict")
 
     def compact(self) -> None:
         """Drop etcd's history: continue tokens and exact resource versions issued so far expire.
@@ -269,12 +291,20 @@ class _Run:
             "client-key-data": _base64(pair.key),
         }
 
-    def write_kubeconfig(self, name: str, credentials: dict[str, str], server: str | None) -> Path:
+    def write_kubeconfig(
+        self,
+        name: str,
+        credentials: dict[str, str],
+        server: str | None,
+        namespace: str | None = None,
+    ) -> Path:
         cluster = {
             "server": server or self.api.url,
             "certificate-authority-data": _base64(self._authority.certificate),
         }
         context = {"cluster": "kubeloop", "user": "kubeloop"}
+        if namespace:
+            context["namespace"] = namespace
         config = {
             "apiVersion": "v1",
             "kind": "Config",

@@ -20,7 +20,7 @@ _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryL
 
 def install(api: Endpoint, manifests: Iterable[Manifest], timeout: float) -> None:
     # Everything is read first, so that a bad file installs nothing.
-    crds = [crd for manifest in manifests for crd in _read(manifest)]
+    crds = [crd for manifest in manifests for crd in _crds_in(manifest)]
     for crd in crds:
         name = crd["metadata"]["name"]
         status, reply = api.request(
@@ -41,25 +41,29 @@ def install(api: Endpoint, manifests: Iterable[Manifest], timeout: float) -> Non
             time.sleep(0.02)
 
 
-def _read(manifest: Manifest) -> Iterator[dict[str, Any]]:
-    if isinstance(manifest, Mapping):
-        source, documents = "The mapping", [dict(manifest)]
-    else:
-        source, path = os.fspath(manifest), Path(manifest)
-        try:
-            files = [path]
-            if path.is_dir():
-                files = sorted(p for p in path.iterdir() if p.suffix in (".json", ".yaml", ".yml"))
-            documents = [doc for file in files for doc in yaml.load_all(file.read_bytes(), _Loader)]
-        except (OSError, yaml.YAMLError) as error:
-            cause = " ".join(str(error).split())
-            raise ControlPlaneError(f"Cannot read CRDs from {source}: {cause}") from error
+def is_crd(document: Mapping[str, Any]) -> bool:
+    return bool(document.get("kind") == "CustomResourceDefinition")
 
-    crds = [
-        document
-        for document in documents
-        if isinstance(document, dict) and document.get("kind") == "CustomResourceDefinition"
-    ]
+
+def read(manifest: Manifest) -> list[dict[str, Any]]:
+    """The objects in a mapping, file or folder."""
+    if isinstance(manifest, Mapping):
+        return [dict(manifest)]
+    path = Path(manifest)
+    try:
+        files = [path]
+        if path.is_dir():
+            files = sorted(p for p in path.iterdir() if p.suffix in (".json", ".yaml", ".yml"))
+        documents = [doc for file in files for doc in yaml.load_all(file.read_bytes(), _Loader)]
+    except (OSError, yaml.YAMLError) as error:
+        cause = " ".join(str(error).split())
+        raise ControlPlaneError(f"Cannot read {os.fspath(manifest)}: {cause}") from error
+    return [document for document in documents if isinstance(document, dict)]
+
+
+def _crds_in(manifest: Manifest) -> Iterator[dict[str, Any]]:
+    source = "The mapping" if isinstance(manifest, Mapping) else os.fspath(manifest)
+    crds = list(filter(is_crd, read(manifest)))
     if not crds:
         raise ControlPlaneError(f"{source} holds no object of kind CustomResourceDefinition.")
     for crd in crds:

@@ -1,8 +1,15 @@
 """Waiting for a condition, in place of sleeping for it."""
 
+import contextlib
 import time
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, TypeVar
+
+from ..machinery import Stop
+
+if TYPE_CHECKING:
+    from ..manager import Manager
 
 T = TypeVar("T")
 
@@ -47,3 +54,26 @@ def eventually(
         last += " (a function that only asserts must end with `return True`)"
     what = message or "The condition did not come true"
     raise AssertionError(f"{what}: after {timeout:g}s the last call {last}") from error
+
+
+@contextlib.contextmanager
+def running(manager: "Manager", *, timeout: float = 130.0) -> Iterator["Manager"]:
+    """Run `manager` on a thread for the length of a `with` block, which begins once it leads.
+
+    Whatever `manager.run` raises is raised here: at the start, such as SyncTimeout for a missing
+    RBAC rule, or at the end.
+    """
+    stop = Stop()
+    with ThreadPoolExecutor(1, thread_name_prefix="manager") as pool:
+        outcome = pool.submit(manager.run, stop)
+        try:
+            eventually(
+                lambda: manager.is_leader or outcome.done(),
+                timeout=timeout,
+                message="The manager did not come to lead",
+            )
+            if not outcome.done():
+                yield manager
+        finally:
+            stop.set()
+            outcome.result()

@@ -51,7 +51,7 @@ class GenerateRequestCleanup(Controller):
             max_retries=5,
         )
         self._client = client
-        self._catalog = Catalog((), {})  # the latest that any worker saw; replaced whole
+        self._catalog = Catalog(resources=(), failed={})  # the latest that any worker saw
         requests = informers.get(GENERATE_REQUEST, namespace=namespace)
         policies = informers.get(CLUSTER_POLICY, metadata_only=True)
         namespaces = informers.get(NAMESPACE, metadata_only=True)

@@ -53,7 +53,7 @@ def _result(amount: Fraction, like: _Operand) -> str | float:
     if abs(amount) > 10**300:
         raise OverflowError
     nanos = math.ceil(abs(amount) * 10**_NANO) * (-1 if amount < 0 else 1)
-    return str(Quantity(Decimal(f"{nanos}e-{_NANO}"), like.quantity.format))
+    return str(Quantity(Decimal(f"{nanos}e-{_NANO}"), format=like.quantity.format))
 
 
 def _add(left: Any, right: Any, sign: int = 1) -> str | float:

@@ -46,7 +46,7 @@ def test_verification_can_be_turned_off(connect):
 def test_the_cluster_entry_reaches_the_server_and_has_no_credentials(connect, server, authority):
     url = f"https://other.test:{server.port}"
     route = {"server": f"{url}/prefix", "tls-server-name": "api.cluster.test"}
-    entry = connect({"token": "mine"}, route).cluster()
+    entry = connect({"token": "mine"}, route).kubeconfig_cluster()
     assert entry == route | {"certificate-authority-data": authority.data}
     assert server.seen == []
     assert call(connect({"token": "another's"}, entry))
@@ -55,13 +55,13 @@ def test_the_cluster_entry_reaches_the_server_and_has_no_credentials(connect, se
 def test_the_cluster_entry_keeps_the_proxy_and_the_lack_of_verification(connect, server):
     route = {"insecure-skip-tls-verify": True, "proxy-url": "http://127.0.0.1:1"}
     client = connect(cluster=route | {"certificate-authority-data": None})
-    assert client.cluster() == route | {"server": server.url}
+    assert client.kubeconfig_cluster() == route | {"server": server.url}
 
 
 def test_the_cluster_entry_holds_the_ca_file_and_not_its_path(connect, authority, tmp_path):
     (ca := tmp_path / "elsewhere.crt").write_bytes(base64.b64decode(authority.data))
     client = connect(cluster={"certificate-authority": str(ca), "certificate-authority-data": None})
-    assert client.cluster()["certificate-authority-data"] == authority.data
+    assert client.kubeconfig_cluster()["certificate-authority-data"] == authority.data
 
 
 class Tunnel(socketserver.StreamRequestHandler):

@@ -155,7 +155,7 @@ def test_installing_a_changed_crd_serves_its_new_version(control_plane, kubectl)
     ("content", "words"),
     [
         (None, "No such file"),
-        ("a: [", "Cannot read CRDs"),
+        ("a: [", "Cannot read"),
         ("", "holds no object"),
         ("kind: CustomResourceDefinition", "no metadata.name"),
         (yaml.safe_dump(crd("nodots")), "at least one dot"),
