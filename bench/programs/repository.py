@@ -21,8 +21,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from kubeloop import Client, Object
 from kubeloop.controllers.carvel import crds
 from kubeloop.controllers.carvel.kinds import API_SERVICE, NAMESPACE, PACKAGE, PACKAGE_REPOSITORY
@@ -30,13 +28,13 @@ from kubeloop.controllers.carvel.status import condition_of
 from kubeloop.testing import ControlPlane
 
 from . import kapp_controller
+from .server import WRITES, requests
 
 TARGET = 1.5
 """The time per package of the large repository over that of the small. Quadratic would be 10."""
 
 _VERSIONS = 10  # of each package
 _PATIENCE = 1800.0
-_WRITES = {"POST", "PUT", "PATCH", "APPLY", "DELETE", "DELETECOLLECTION"}
 # All that the controller writes for a repository, but for that repository's own status.
 _COUNTED = {"internalpackages", "internalpackagemetadatas", "configmaps", "secrets"}
 
@@ -91,7 +89,7 @@ def _measure(client: Client, publish: Callable[[int], str], size: int) -> tuple[
 
 
 def _timed(client: Client, trigger: Callable[[], Object]) -> Sync:
-    before, began = _writes(client), time.monotonic()
+    before, began = requests(client, WRITES, _COUNTED), time.monotonic()
     changed = trigger()
     where: dict[str, Any] = {"namespace": changed.namespace, "timeout": _PATIENCE}
     with client.watch(changed.kind, idle_timeout=_PATIENCE, **where) as events:
@@ -102,19 +100,8 @@ def _timed(client: Client, trigger: Callable[[], Object]) -> Sync:
             if condition_of(status) == "ReconcileFailed":
                 raise RuntimeError(f"{repository.key} failed: {status['usefulErrorMessage']}")
             if condition_of(status) == "ReconcileSucceeded":
-                return Sync(time.monotonic() - began, _writes(client) - before)
+                return Sync(time.monotonic() - began, requests(client, WRITES, _COUNTED) - before)
     raise RuntimeError(f"{changed.key} did not sync in {_PATIENCE:g} s")
-
-
-def _writes(client: Client) -> int:
-    lines = client.request("GET", "/metrics", headers={"Accept": "text/plain"}).decode()
-    wanted = (line for line in lines.splitlines() if line.startswith("apiserver_request_total{"))
-    return sum(
-        int(sample.value)
-        for family in text_string_to_metric_families("\n".join(wanted))
-        for sample in family.samples
-        if sample.labels["verb"] in _WRITES and sample.labels["resource"] in _COUNTED
-    )
 
 
 def _register(client: Client) -> int:
