@@ -22,6 +22,7 @@ class Need(NamedTuple):
     kind: Kind
     namespace: str = ""
     name: str = ""
+    subresource: str = ""
 
 
 Needs = Collection[Need] | Callable[[Client], Iterable[Need]]
@@ -58,6 +59,7 @@ def _refused(client: Client, needs: list[Need]) -> Iterator[tuple[str, str]]:
         plural = client.resource(need.kind).plural
         if verbs := [verb for verb in need.verbs if not _may(client, verb, plural, need)]:
             resource = f"{plural}.{need.kind.group}".rstrip(".")
+            resource += f"/{need.subresource}" if need.subresource else ""
             where = f" in the namespace {need.namespace}" if need.namespace else ""
             yield f"{', '.join(verbs)} {resource}{where}", need.name
 
@@ -67,6 +69,7 @@ def _may(client: Client, verb: str, plural: str, need: Need) -> bool:
         "verb": verb,
         "group": need.kind.group,
         "resource": plural,
+        "subresource": need.subresource,
         "namespace": need.namespace,
         "name": need.name,
     }

@@ -161,6 +161,7 @@ def plane():
             (["apiextensions.k8s.io"], "customresourcedefinitions", "get"),
             (["kyverno.io"], "*", "*"),
             ([""], "namespaces configmaps", "get list watch"),
+            ([""], "configmaps", "create update patch delete"),
             (["", "events.k8s.io"], "events", "create get list watch patch update"),
         )
         grant(
@@ -215,6 +216,10 @@ def test_what_would_keep_it_from_working_is_one_line_and_exit_1(run):
         run(BACKGROUND_SCAN_INTERVAL="hourly"): '"hourly" for BACKGROUND_SCAN_INTERVAL',
         run("--standalone", "--imagePullSecrets=default/pull", user="chart"): (
             "may not list, watch secrets in the namespace default (pull)"
+        ),
+        run("--standalone", user="nobody"): (
+            "create, patch, delete configmaps in the namespace kyverno; "
+            "patch clusterpolicies.kyverno.io/status; patch policies.kyverno.io/status"
         ),
         run("--enableTracing", "--tracingAddress=127.0.0.1", "--tracingCreds=absent"): (
             "CA in the Secret kyverno/absent"
