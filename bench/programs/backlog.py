@@ -3,7 +3,7 @@
     python -m bench.programs.backlog [--requests 20000]
 
 Each request carries an admission request with an object of 4 KB, and there are ten for each
-trigger. All are waiting when the controller starts. It exits with 1 past the target, and needs Linux.
+trigger. All are waiting at the start. It exits with 1 past the target, and needs Linux.
 """
 
 import argparse
