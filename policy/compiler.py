@@ -97,6 +97,9 @@ class _Compiler:
         self._policy = policy
         self._spec = spec
         self._given = given
+        if spec.generate_existing_on_policy_update:
+            message = "Kyverno now refuses this old name: write generateExisting"
+            self._warn("", "spec.generateExistingOnPolicyUpdate", message)
 
     def add(self, index: int, raw: Any) -> None:
         name = raw.get("name") if isinstance(raw, dict) else None
@@ -133,16 +136,13 @@ class _Compiler:
         for field, message in faults:
             self._refuse(name, field, message)
         for field in schema.unknown_fields(raw, spec):
-            message = "there is no such field, and it is ignored"
-            self.warnings.append(Problem(name, field, message, self._policy.reference))
+            self._warn(name, field, schema.IGNORED)
         return None
 
     def _faults_with_spec(self, rule: schema.RuleSpec) -> list[tuple[str, str]]:
         if self.types[rule.name] == "generate":
             if rule.generate == schema.Generate():
                 return [("generate", "give data, clone, cloneList or foreach")]
-            if self._spec.generate_existing_on_policy_update:
-                return [("spec.generateExistingOnPolicyUpdate", "it is now generateExisting")]
         elif rule.mutate == schema.Mutate():
             return [("mutate", "give patchStrategicMerge, patchesJson6902 or foreach")]
         elif self._serves_existing(rule) and not rule.mutate.targets:
@@ -151,7 +151,8 @@ class _Compiler:
 
     def _serves_existing(self, rule: schema.RuleSpec) -> bool:
         if self.types[rule.name] == "generate":
-            own, shared = rule.generate.generate_existing, self._spec.generate_existing
+            own = rule.generate.generate_existing
+            shared = self._spec.generate_existing or self._spec.generate_existing_on_policy_update
         else:
             own = rule.mutate.mutate_existing_on_policy_update
             shared = self._spec.mutate_existing_on_policy_update
@@ -191,6 +192,9 @@ class _Compiler:
 
     def _refuse(self, rule: str, field: str, message: str) -> None:
         self.problems.append(Problem(rule, field, message, self._policy.reference))
+
+    def _warn(self, rule: str, field: str, message: str) -> None:
+        self.warnings.append(Problem(rule, field, message, self._policy.reference))
 
 
 def _types(rule: dict[str, Any]) -> list[str]:

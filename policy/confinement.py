@@ -9,8 +9,8 @@ import re
 from urllib.parse import unquote
 
 from .lookups import Resource
-from .model import OutOfBounds
-from .schema import Credentials
+from .model import OutOfBounds, Settings
+from .schema import Credentials, Entry
 
 _CURE = "use a ClusterPolicy for that"
 _UNSAFE_IN_NAME = re.compile(r"[/\\%\x00-\x1f\x7f]|\A\.\.?\Z")
@@ -44,10 +44,13 @@ def check_cluster_wide(home: str, what: str) -> None:
         raise OutOfBounds(f"a Policy may not use {what}: {_CURE}")
 
 
-def check_service_call(home: str, allowed: bool) -> None:
-    if home and not allowed:
+def check_calls(home: str, entry: Entry, settings: Settings) -> None:
+    """A registry is any host that the author names, and is shown the operator's pull Secrets."""
+    calls_service = entry.api_call and entry.api_call.service
+    if home and not settings.tenant_service_calls and (calls_service or entry.image_registry):
+        callee = "a service" if calls_service else "an image registry"
         raise OutOfBounds(
-            f"a Policy may not call a service: {_CURE}, or have the operator allow such calls"
+            f"a Policy may not call {callee}: {_CURE}, or have the operator allow such calls"
         )
 
 

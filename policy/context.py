@@ -12,6 +12,7 @@ from .documents import compact_json
 from .errors import LimitExceeded, PolicyError
 from .expressions import search
 from .failures import located
+from .limits import MAX_CONTEXT_CHAIN
 from .lookups import LookupFailed, Service
 from .model import OutOfBounds
 from .scope import FOREIGN, Scope, Value, split_name
@@ -28,9 +29,20 @@ def with_context(scope: Scope, entries: Iterable[schema.Entry]) -> Scope:
 
 
 def _load(scope: Scope, entry: schema.Entry) -> Value:
-    with located(f"context entry {entry.name}"):
-        value = _Loader(scope).load(*entry.sources.values())
-        return value._replace(size=len(compact_json(value.data)))
+    loading = scope.world.loading
+    if len(loading) >= MAX_CONTEXT_CHAIN:
+        raise LimitExceeded(
+            f"more than {MAX_CONTEXT_CHAIN} context entries each read the one before: "
+            "join some of them into one"
+        )
+    loading.append(entry.name)
+    try:
+        with located(f"context entry {entry.name}"):
+            confinement.check_calls(scope.world.policy.namespace, entry, scope.world.settings)
+            value = _Loader(scope).load(*entry.sources.values())
+            return value._replace(size=len(compact_json(value.data)))
+    finally:
+        loading.pop()
 
 
 class _Loader:
@@ -105,7 +117,6 @@ class _Loader:
         return self._narrow(data, call.jmes_path)
 
     def _service(self, service: schema.ServiceCall) -> Service:
-        confinement.check_service_call(self._home, self._scope.world.settings.tenant_service_calls)
         text = self._fill.text
         headers = {text(pair.key): text(str(pair.value or "")) for pair in service.headers}
         return Service(text(service.url), text(service.ca_bundle), headers)

@@ -105,9 +105,8 @@ class Engine:
             with collected(failures, "mutate.targets"):
                 target_resources(self._objects, home, selector)
         for field, entry in Survey(rule.spec).entries:
-            if entry.api_call and entry.api_call.service:
-                with collected(failures, field):
-                    confinement.check_service_call(home, self._settings().tenant_service_calls)
+            with collected(failures, field):
+                confinement.check_calls(home, entry, self._settings())
         return failures
 
     def _check_form(self, home: str, form: Form) -> None:

@@ -8,7 +8,7 @@ from . import confinement, globs, labels, schema
 from .documents import clone
 from .errors import PolicyError
 from .failures import collected, located
-from .kinds import KindSelector
+from .kinds import KindSelector, no_such_kind
 from .lookups import Manifest, Objects, Resource
 from .loops import Budget, elements, enter
 from .matching import GlobSelector
@@ -77,7 +77,7 @@ def _one(objects: Objects, selector: KindSelector) -> Resource:
     found = objects.resources(selector.group, selector.version, selector.kind, "")
     found = [resource for resource in found if not resource.kind.group] or found
     if not found:
-        raise PolicyError(f"the cluster has no kind {selector}: check its spelling and its CRD")
+        raise no_such_kind(selector)
     if len(found) > 1:
         versions = " or ".join(sorted(resource.kind.api_version for resource in found))
         raise PolicyError(f"several groups have a kind {selector}: say which, {versions}")

@@ -60,6 +60,10 @@ class KindSelector:
         return "/".join(filter(None, [*parts, self.subresource]))
 
 
+def no_such_kind(selector: KindSelector) -> PolicyError:
+    return PolicyError(f"the cluster has no kind {selector}: check its spelling and its CRD")
+
+
 def _omitted(parts: list[str]) -> int:
     """How many of group and version were left out. `*` can stand for any part, hence the cases."""
     match parts:

@@ -57,6 +57,8 @@ MAX_PATCH_GROWTH = 8 * _MIB
 MAX_RESCANNED_VARIABLES = 10_000
 # The context entries of one rule, with those of its loops and targets.
 MAX_CONTEXT_ENTRIES = 200
+# Entries that are loading at once, each for the next. Every link takes a dozen stack frames.
+MAX_CONTEXT_CHAIN = 32
 # The objects generated for one trigger, or the patches applied to one target.
 MAX_RULE_OUTPUT = 32 * _MIB
 # Processor time of one rule for one trigger or target: many slow expressions add up.

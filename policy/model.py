@@ -125,6 +125,8 @@ class Trigger:
     request: Mapping[str, Any] = field(default_factory=dict, repr=False)  # its further fields
     requester: Mapping[str, Any] | None = None  # roles, clusterRoles and userInfo
     kind: Kind | None = None  # the parent's, if the object is a subresource of another kind
+    # If earlier rules of the policy have patched the object: as it was, which `images` describes.
+    unpatched: Manifest | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -135,7 +137,7 @@ class Settings:
     write_default_registry: bool = True
     max_context_size: int = 2 * 2**20  # bytes of JSON; 0 means no limit
     deferred_loading: bool = True
-    tenant_service_calls: bool = False
+    tenant_service_calls: bool = False  # a Policy may call services and image registries
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from .failures import located
 from .lookups import Manifest
 from .loops import Budget, elements, enter
 from .model import OutOfBounds, Rule
-from .patches import MergeKeys, built_in_merge_keys, json_patch, strategic_merge
+from .patches import MergeKeys, built_in_merge_keys, json_patch, splice, strategic_merge
 from .references import References
 from .request import kind_of, with_object
 from .scope import Scope, key_of
@@ -74,7 +74,7 @@ class Patcher:
                 self._budget.weigh(patch)
                 return strategic_merge(obj, patch, merge_keys=self._merge_keys)
         with located(f"{prefix}patchesJson6902"):
-            text = fill.text(patches.patches_json6902)
+            text = splice(fill.pieces(patches.patches_json6902))
             self._budget.weigh(text)
             return json_patch(obj, text)
 

@@ -42,14 +42,14 @@ def trigger_scope(world: World, trigger: Trigger) -> Scope:
         request=Value(_request(trigger), FOREIGN),
         serviceAccountName=Value(name, FOREIGN),
         serviceAccountNamespace=Value(namespace, FOREIGN),
-        images=lambda: Value(_images(trigger.object, world.settings), FOREIGN),
+        images=lambda: Value(_images(trigger.unpatched or trigger.object, world.settings), FOREIGN),
     )
     return scope.distrusting(trigger.object).overlay(world.presets.values)
 
 
 def with_object(scope: Scope, obj: Manifest) -> Scope:
     """`request.object` after a patch to the trigger itself."""
-    return scope.overlay({"request.object": obj})
+    return scope.overlay({"request.object": obj}, merging=False)
 
 
 def _request(trigger: Trigger) -> Manifest:
@@ -79,15 +79,17 @@ def _images(obj: Manifest, settings: Settings) -> Manifest:
     if obj.get("kind") not in ("Pod", *POD_TEMPLATES):
         return {}
     spec: Any = obj
-    for step in (*POD_TEMPLATES.get(obj["kind"], ()), "spec"):
+    steps = (*POD_TEMPLATES.get(obj["kind"], ()), "spec")
+    for step in steps:
         spec = spec.get(step) if isinstance(spec, dict) else None
     images: Manifest = {}
     for group in ("containers", "initContainers", "ephemeralContainers"):
         containers = spec.get(group) if isinstance(spec, dict) else None
-        for container in containers if isinstance(containers, list) else ():
+        for index, container in enumerate(containers if isinstance(containers, list) else ()):
             match container:
                 case {"name": str(name), "image": str(image)} if image.strip():
-                    images.setdefault(group, {})[name] = _describe(image, settings)
+                    where = {"jsonPointer": f"/{'/'.join(steps)}/{group}/{index}/image"}
+                    images.setdefault(group, {})[name] = _describe(image, settings) | where
     return images
 
 

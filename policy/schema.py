@@ -14,6 +14,8 @@ from .errors import PolicyError
 
 T = TypeVar("T")
 
+IGNORED = "there is no such field, and it is ignored"  # said of each of `unknown_fields`
+
 # Fields that hold the author's own data, in which a null means something.
 _OPAQUE = frozenset({"data", "patchStrategicMerge", "key", "value", "default"})
 

@@ -58,6 +58,7 @@ class World:
     environment: Environment
     presets: Presets
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
+    loading: list[str] = field(default_factory=list)  # context entries, the outermost first
 
 
 class Binding:
@@ -105,13 +106,14 @@ class Scope:
             return self
         return replace(self, foreign=self.foreign | {key_of(obj)})
 
-    def overlay(self, values: Mapping[str, Any]) -> "Scope":
-        """Set values by dotted name, over what is there."""
+    def overlay(self, values: Mapping[str, Any], *, merging: bool = True) -> "Scope":
+        """Set values by dotted name, over what is there. With `merging`, a map adds to a map."""
         scope = self
         for dotted, value in values.items():
             root, *path = split_name(dotted)
-            old = scope.names[root].get() if path and root in scope.names else Value(None)
-            scope = scope.bind(**{root: Value(_set(old.data, path, value), old.origins)})
+            keeps = root in scope.names and (path or isinstance(value, dict))
+            old = scope.names[root].get() if keeps else Value(None)
+            scope = scope.bind(**{root: Value(_set(old.data, path, value, merging), old.origins)})
         return scope
 
     def is_foreign(self, origins: Origins) -> bool:
@@ -162,8 +164,10 @@ def split_name(dotted: str) -> list[str]:
     return next(csv.reader([" ".join(dotted.splitlines())], delimiter=".")) or [""]
 
 
-def _set(data: Any, path: list[str], value: Any) -> Any:
-    if not path:
-        return value
+def _set(data: Any, path: list[str], value: Any, merging: bool) -> Any:
     members = data if isinstance(data, dict) else {}
-    return {**members, path[0]: _set(members.get(path[0]), path[1:], value)}
+    if path:
+        return {**members, path[0]: _set(members.get(path[0]), path[1:], value, merging)}
+    if merging and isinstance(value, dict):
+        return members | {k: _set(members.get(k), [], item, merging) for k, item in value.items()}
+    return value

@@ -6,6 +6,7 @@ What a variable yields is searched for further variables only if it is the autho
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from ..machinery import Key
@@ -43,7 +44,13 @@ class Substitution:
 
     def text(self, text: str) -> str:
         """For a field that can only be a string."""
-        return self._splice(parse(References(text).resolve(text, ())), (), 0)
+        return "".join(piece for piece, _ in self.pieces(text))
+
+    def pieces(self, text: str) -> list[tuple[str, bool]]:
+        """The same in pieces, and for each whether it is foreign."""
+        found = list(self._pieces(parse(References(text).resolve(text, ())), (), 0))
+        self.origins = self.origins.union(*(origins for _, origins in found))
+        return [(piece, self._scope.is_foreign(origins)) for piece, origins in found]
 
     def expression(self, text: str) -> str:
         """For a field that holds JMESPath without braces around it."""
@@ -67,7 +74,9 @@ class Substitution:
         with located("" if depth else spell(path)):
             parts = parse(references.resolve(value, path) if references else value)
             if len(parts) != 1 or not isinstance(variable := parts[0], Variable):
-                return self._splice(parts, path, depth)
+                text, origins = self._joined(parts, path, depth)
+                self.origins |= origins
+                return text
             found = self._evaluate(variable, path, depth)
             self.origins |= found.origins
             if isinstance(found.data, dict | list) and self._is_rescanned(variable, found):
@@ -80,29 +89,23 @@ class Substitution:
             raise PolicyError(f"{spell(path)}: a key must be a string: wrap it in to_string()")
         return key
 
-    def _splice(self, parts: tuple[Part, ...], path: Path, depth: int) -> str:
-        text, origins = self._joined(parts, path, depth)
-        self.origins |= origins
-        return text
-
     def _joined(self, parts: tuple[Part, ...], path: Path, depth: int) -> tuple[str, Origins]:
-        pieces, origins = [], frozenset[Key]()
+        pieces = list(self._pieces(parts, path, depth))
+        origins = frozenset[Key]().union(*(more for _, more in pieces))
+        return "".join(text for text, _ in pieces), origins
+
+    def _pieces(
+        self, parts: tuple[Part, ...], path: Path, depth: int, origins: Origins = frozenset()
+    ) -> Iterator[tuple[str, Origins]]:
         for part in parts:
             if isinstance(part, str):
                 self._charge(len(part))
-                pieces.append(part)
-            else:
-                text, more = self._as_text(part, path, depth)
-                pieces.append(text)
-                origins |= more
-        return "".join(pieces), origins
-
-    def _as_text(self, variable: Variable, path: Path, depth: int) -> tuple[str, Origins]:
-        found = self._evaluate(variable, path, depth)
-        text = found.data if isinstance(found.data, str) else compact_json(found.data)
-        parts = parse(text) if self._is_rescanned(variable, found) else (text,)
-        text, origins = self._joined(parts, path, depth + 1)
-        return text, origins | found.origins
+                yield part, origins
+                continue
+            found = self._evaluate(part, path, depth)
+            text = found.data if isinstance(found.data, str) else compact_json(found.data)
+            inner = parse(text) if text and self._is_rescanned(part, found) else (text,)
+            yield from self._pieces(inner, path, depth + 1, origins | found.origins)
 
     def _is_rescanned(self, variable: Variable, found: Value) -> bool:
         return not variable.shallow and not self._scope.is_foreign(found.origins)
@@ -132,7 +135,7 @@ class Substitution:
             if isinstance(part, str):
                 expression += part
                 continue
-            text, more = self._as_text(part, path, depth)
+            text, more = self._joined((part,), path, depth)
             quote = _open_quote(expression)
             if quote in ("'", "`") or not _NAME.fullmatch(text):
                 origins |= more

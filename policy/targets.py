@@ -7,7 +7,7 @@ from ..machinery import Key
 from . import confinement, globs, schema
 from .errors import PolicyError
 from .failures import collected
-from .kinds import KindSelector
+from .kinds import KindSelector, no_such_kind
 from .lookups import Manifest, Objects, Resource
 from .matching import GlobSelector
 from .model import Rule, Target, TargetMissing, Targets
@@ -30,7 +30,7 @@ def find_targets(scope: Scope, rule: Rule) -> Targets:
 def target_resources(objects: Objects, home: str, selector: KindSelector) -> list[Resource]:
     found = objects.resources(selector.group, selector.version, selector.kind, selector.subresource)
     if not found and not globs.has_wildcard(selector.kind):
-        raise PolicyError(f"the cluster has no kind {selector}: check its spelling and its CRD")
+        raise no_such_kind(selector)
     allowed = [resource for resource in found if resource.namespaced or not home]
     if found and not allowed:
         confinement.check_scope(home, found[0])

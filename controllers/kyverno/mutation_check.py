@@ -6,7 +6,6 @@ is the patch's own and certain, so silence proves nothing. Mirrors Kyverno's Val
 
 import logging
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from ...client import ApiError
@@ -20,6 +19,9 @@ from ...policy import (
     Problem,
     Rule,
     dry_patch,
+    each_patch,
+    globs,
+    has_variables,
 )
 from ..crdsync import FieldError, SchemaRegistry
 
@@ -46,13 +48,13 @@ def check_mutations(policy: Policy, registry: SchemaRegistry) -> list[Problem]:
 
 def _check(rule: Rule, registry: SchemaRegistry) -> list[str]:
     # What these two operations write comes from the object, and so here from the made-up one.
-    if any(re.search(r"\b(copy|move)\b", text) for text in _json_patches(rule.spec.mutate)):
+    if any(re.search(r"\b(copy|move)\b", text) for text in _json_patches(rule)):
         return []
     selectors = rule.target_kinds if rule.mutates_existing else rule.kinds
     found = [_check_selector(rule, selector, registry) for selector in selectors]
     if _may_pass_over_a_kind(rule):
-        kinds_from_variables = any("{{" in t.kind + t.api_version for t in rule.spec.mutate.targets)
-        found = [] if kinds_from_variables else [_common(found)]
+        unknown = any(has_variables(t.kind + t.api_version) for t in rule.spec.mutate.targets)
+        found = [] if unknown else [_common(found)]
     return list(dict.fromkeys(message for faults in found for message in faults.values()))
 
 
@@ -79,7 +81,7 @@ def _check_selector(rule: Rule, selector: KindSelector, registry: SchemaRegistry
 
 
 def _kinds(selector: KindSelector, registry: SchemaRegistry, *, every_version: bool) -> list[Kind]:
-    if "*" in selector.kind or "?" in selector.kind:
+    if globs.has_wildcard(selector.kind):
         return []  # it would load the schemas of the whole cluster
     if selector.subresource not in ("", "status", "ephemeralcontainers", "resize"):
         return [_SCALE] if selector.subresource == "scale" else []
@@ -99,7 +101,7 @@ def _check_kind(rule: Rule, kind: Kind, registry: SchemaRegistry) -> Faults:
     # A condition such as "?*" needs some text, and `+(key)` a gap. But in a gap, a JSON patch
     # would have to guess whether a missing parent is a map or a list.
     bases = [_with_text(skeleton)]
-    if not any(_json_patches(rule.spec.mutate)):
+    if not any(_json_patches(rule)):
         bases.append(head)
     faults: Faults = {}
     for base in bases:
@@ -152,10 +154,8 @@ def _is_the_patchs_own(error: FieldError, written: Manifest, rule: Rule) -> bool
     return value is not None  # in a list of a built-in kind, the server takes null for a zero
 
 
-def _json_patches(patches: Any) -> Iterator[str]:
-    yield patches.patches_json6902
-    for loop in patches.foreach:
-        yield from _json_patches(loop)
+def _json_patches(rule: Rule) -> list[str]:
+    return [patch.patches_json6902 for _, patch in each_patch(rule.spec.mutate, "mutate")]
 
 
 def _field(rule: Rule) -> str:

@@ -113,13 +113,15 @@ def _matches(compiled: _Compiled, text: str) -> Iterator["regex.Match[str]"]:
 def _search(
     compiled: _Compiled, text: str, position: int, deadline: float
 ) -> "regex.Match[str] | None":
-    # The matcher's own clock also runs while other threads do, so its timeout is not the last word.
-    timeout = MAX_REGEX_SECONDS / 2
-    while time.thread_time() < deadline:
+    # The matcher's clock is the whole process's. If other threads ran it down, the next try gets
+    # this thread's remaining time at the pace that was seen.
+    pace = 1.0
+    while (left := deadline - time.thread_time()) > 0:
         try:
-            return compiled.pattern.search(text, position, concurrent=True, timeout=timeout)
+            return compiled.pattern.search(text, position, concurrent=True, timeout=left * pace)
         except TimeoutError:
-            timeout *= 2
+            used = left - (deadline - time.thread_time())
+            pace *= left / max(used, left / 4)
         except MemoryError:
             break
     raise LimitExceeded(

@@ -31,9 +31,14 @@ class _Absent(PolicyError):
         super().__init__("the object has no such path")
 
 
+def parse_text(text: str) -> Any:
+    """As JSON if it begins with `[`, and otherwise as YAML."""
+    return parse_json(text) if text.startswith("[") else parse_yaml(text)
+
+
 def parse_operations(text: str) -> list[dict[str, Any]]:
-    """Well-formed operations, from JSON if the text begins with `[`, and otherwise from YAML."""
-    operations = parse_json(text) if text.startswith("[") else parse_yaml(text)
+    """Raises PolicyError unless they are well formed."""
+    operations = parse_text(text)
     if not isinstance(operations, list | None):
         raise PolicyError("a JSON patch must be a list of operations: begin each with '- op:'")
     for number, operation in enumerate(operations or (), 1):

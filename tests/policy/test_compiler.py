@@ -18,7 +18,6 @@ from .world import (
     config_map,
     making,
     manifest,
-    problems,
     variable,
 )
 
@@ -109,9 +108,10 @@ def test_two_rules_of_one_name_are_both_refused():
     assert (policy.rules, policy.problems[0].field) == ((), "spec.rules[1].name")
 
 
-def test_the_retired_name_of_generate_existing_is_refused():
-    ((field, _),) = problems(GENERATE, generateExistingOnPolicyUpdate=True)
-    assert field == "spec.generateExistingOnPolicyUpdate"
+def test_the_retired_name_of_generate_existing_works_with_a_warning():
+    policy = compiled(GENERATE, generateExistingOnPolicyUpdate=True)
+    assert policy.rules[0].serves_existing
+    assert [warning.field for warning in policy.warnings] == ["spec.generateExistingOnPolicyUpdate"]
 
 
 def test_an_unknown_field_is_a_warning_since_the_server_would_prune_it():

@@ -39,8 +39,8 @@ WAYS_OUT = {
 }
 
 
-def refused(rule, given, home="team"):
-    world = World()
+def refused(rule, given, home="team", **settings):
+    world = World(**settings)
     with pytest.raises(OutOfBounds) as caught:
         world.made(rule, thing(given=given), home)
     assert world.calls == []
@@ -52,7 +52,7 @@ def test_another_namespace_is_refused_as_text_and_as_a_variable(field):
     rule = WAYS_OUT[field]
     assert [found for found, _ in problems(rule("other"), home="team")] == [field]
     assert problems(rule("team"), home="team") == problems(rule("other")) == []
-    assert "team" in refused(rule(GIVEN), "other")
+    assert "team" in refused(rule(GIVEN), "other", tenant_service_calls=True)
 
 
 @pytest.mark.parametrize(
@@ -139,14 +139,22 @@ def test_what_is_the_whole_clusters_is_refused():
 
 
 def test_a_pull_secret_is_looked_for_in_the_policys_namespace():
-    world = World(answers={"i": {}})
+    world = World(answers={"i": {}}, tenant_service_calls=True)
     world.made(pulling(secrets=["s"]), home="team")
     assert world.calls == [("i", {"secrets": ["team/s"]})]
 
 
-def test_a_service_call_needs_the_operators_leave():
-    rule = reading({"apiCall": {"service": {"url": "svc"}, "default": "hidden"}})
-    assert "may not call a service" in refused(rule, "")
+@pytest.mark.parametrize(
+    ("callee", "source"),
+    [
+        ("a service", {"apiCall": {"service": {"url": "svc"}, "default": "hidden"}}),
+        ("an image registry", {"imageRegistry": {"reference": "svc"}}),
+    ],
+)
+def test_a_call_to_another_host_needs_the_operators_leave(callee, source):
+    rule = reading(source)
+    assert f"may not call {callee}" in refused(rule, "")
+    assert World(answers={"svc": 1}).made(rule)[0]["data"] == {"v": 1}
     assert len(World().engine.check(compiled(rule, home="team"))) == 1
     world = World(answers={"svc": 1}, tenant_service_calls=True)
     assert world.made(rule, home="team")[0]["data"] == {"v": 1}

@@ -125,10 +125,11 @@ def test_the_entries_of_one_element_do_not_count_against_the_next():
     assert len(world.made({"generate": {"foreach": [loop]}})) == 3
 
 
-def test_a_chain_of_entries_too_long_for_the_stack_is_refused():
-    context = [variable("v", value=1), *[variable("v", value="{{ v }}")] * 199]
-    with pytest.raises(LimitExceeded, match="too deeply"):
-        World().value("{{ v }}", context=context)
+def test_a_chain_of_entries_has_a_stated_limit():
+    first, link = variable("v", value=1), variable("v", value={"a": "{{ v }}"}, jmesPath="a")
+    assert World().value("{{ v }}", context=[first, *[link] * 31]) == 1
+    with pytest.raises(LimitExceeded, match="more than 32 context entries"):
+        World().value("{{ v }}", context=[first, *[link] * 32])
 
 
 def test_a_rule_that_takes_too_long_is_refused(monkeypatch):

@@ -2,13 +2,14 @@ import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubeloop.policy.errors import LimitExceeded, PolicyError
-from kubeloop.policy.expressions import search
+from kubeloop.policy.expressions import regexes, search
 
 
 def match(pattern, text):
@@ -132,3 +133,21 @@ def test_a_random_string_matches_or_the_pattern_is_refused(pattern):
     except PolicyError:
         return
     assert match(pattern, text) or re.search(r"[$^]|\\b", pattern)
+
+
+@pytest.mark.parametrize("share", [1, 0.5, 0.3])
+def test_a_match_is_given_one_second_of_its_own_thread(monkeypatch, share):
+    """`share` is this thread's part of the process's time, by which the matcher counts."""
+    used = 0
+
+    def run_out(text, position, *, concurrent, timeout):
+        nonlocal used
+        used += timeout * share + 1e-6
+        raise TimeoutError
+
+    compiled = regexes._compile("a")._replace(pattern=SimpleNamespace(search=run_out))
+    monkeypatch.setattr(regexes, "_compile", lambda pattern: compiled)
+    monkeypatch.setattr(regexes, "time", SimpleNamespace(thread_time=lambda: used))
+    with pytest.raises(LimitExceeded):
+        match("a", "a")
+    assert used == pytest.approx(1, abs=0.01)

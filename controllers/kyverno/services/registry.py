@@ -13,8 +13,7 @@ from urllib.request import parse_http_list
 
 import msgspec
 
-from ....policy import LookupFailed, Manifest, PolicyError, Settings
-from ....policy.images import parse_image
+from ....policy import LookupFailed, Manifest, PolicyError, Settings, parse_image
 from . import web
 from .logins import DOCKER_HUB, Login, Logins, registry_name
 
