@@ -105,9 +105,9 @@ def test_a_missing_input_fails_every_row(run, team):
     ("row", "message"),
     [
         ({"policy": "other"}, "there is no policy other"),
-        ({"rule": "other"}, "has no rule other"),
-        ({"resources": ["other"]}, "there is no other among"),
-        ({"resources": ["elsewhere/web"]}, "there is no web among"),
+        ({"rule": "other", "patchedResources": ""}, "has no rule other"),
+        ({"resources": ["other"], "patchedResources": ""}, "there is no other among"),
+        ({"resources": ["elsewhere/web"], "patchedResources": ""}, "there is no web among"),
         ({"result": None}, "the row has no result"),
         ({"result": "skip"}, "expected skip, and got pass"),
         ({"result": "fail"}, "expected fail, and got pass"),
@@ -124,6 +124,60 @@ def test_a_rule_that_does_not_match_has_not_passed(one_row):
     last, output = one_row(policy(setting(1, exclude=PODS)))
     assert last == FAILED
     assert "expected pass, and got skip: it is excluded" in output
+
+
+def test_pass_of_a_rule_that_does_not_match_is_accepted_only_if_its_file_is_right(one_row):
+    policies = policy(setting(1, exclude=PODS), setting(1, "s"))
+    last, output = one_row(policies, patched=POD | {"s": 1})
+    assert (last, "accepted as by Kyverno" in output) == (PASSED, True)
+    assert one_row(policies, patched=POD | {"r": 1, "s": 1})[0] == FAILED
+    assert one_row(policies, patched=POD | {"metadata": {"name": "other"}, "s": 1})[0] == FAILED
+
+
+@pytest.mark.parametrize("row", [{"resources": ["old/web"]}, {"rule": "old"}, {"policy": "old/p"}])
+def test_a_row_with_a_stale_name_stands_or_falls_with_its_file(one_row, row):
+    assert one_row(policy(setting(1)), row, patched=POD | {"r": 1})[0] == PASSED
+    assert one_row(policy(setting(1)), row, patched=POD | {"r": 2})[0] == FAILED
+
+
+def test_of_several_objects_with_one_name_the_file_may_hold_some(one_row):
+    twin, stray = (POD | {"metadata": {"name": name, "namespace": "b"}} for name in ("web", "wbe"))
+    for documents, last in (([POD], PASSED), ([POD, twin], PASSED), ([POD, stray], FAILED)):
+        patched = [document | {"r": 1} for document in documents]
+        assert one_row(policy(setting(1)), pod=[POD, twin], patched=patched)[0] == last
+
+
+def test_the_file_is_not_needed_for_an_object_that_does_not_match(one_row):
+    row = {"result": "skip", "patchedResources": "nope"}
+    assert one_row(policy(setting(1, exclude=PODS)), row)[0] == PASSED
+
+
+def test_a_skipped_object_is_compared_only_if_the_file_holds_it(one_row):
+    policies = policy(setting(1, preconditions={"any": []}))
+    other = POD | {"metadata": {"name": "other"}}
+    assert one_row(policies, {"result": "skip"}, patched=other)[0] == PASSED
+    assert one_row(policies, {"result": "skip"}, patched=POD | {"r": 1})[0] == FAILED
+
+
+def test_a_generate_rule_that_fails_may_be_expected_to_skip_and_a_mutate_rule_may_not(one_row):
+    unknown = [{"key": "{{ request.object.nope }}", "operator": "Equals", "value": 1}]
+    generate = {"apiVersion": "v1", "kind": "Namespace", "name": "n"}
+    rule = {"name": "r", "match": PODS, "preconditions": unknown, "generate": generate}
+    last, output = one_row(policy(rule), {"result": "skip"})
+    assert (last, 'Unknown key "nope"' in output) == (PASSED, True)
+    assert one_row(policy(rule))[0] == FAILED
+    assert one_row(policy(setting(1, preconditions=unknown)), {"result": "skip"})[0] == FAILED
+
+
+def test_a_document_without_a_kind_is_passed_over(one_row):
+    last, output = one_row(policy(setting(1)), pod=[{"note": 1}, POD])
+    assert (last, "object 1 has no kind" in output) == (PASSED, True)
+
+
+def test_a_map_among_the_values_adds_to_the_one_that_is_there(one_row):
+    suite = {"values": {"globalValues": {"request.object.metadata": {"uid": "u"}}}}
+    rule = setting("{{ request.object.metadata.[name, uid] }}")
+    assert one_row(policy(rule), (), suite, patched=POD | {"r": ["web", "u"]})[0] == PASSED
 
 
 def test_a_mismatch_or_an_error_can_be_what_is_expected(one_row):
@@ -260,6 +314,12 @@ def test_a_custom_kind_can_be_cluster_scoped(one_row, scope_from):
         files["pod"].append(crd)
     rule = {"name": "r", "match": PODS, "generate": generate}
     assert one_row(policy(rule), {"generatedResource": "made"}, **files)[0] == PASSED
+
+
+def test_policies_of_the_sort_that_people_write_pass(run):
+    code, last, output = run(TEAM.parent / "everyday")
+    assert (code, last) == (0, "20 passed, 0 failed, 0 skipped"), output
+    assert "accepted" not in output
 
 
 def test_kyvernos_own_cases_pass(run, corpus):

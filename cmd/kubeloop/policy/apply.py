@@ -44,7 +44,7 @@ def main(argv: list[str]) -> int:
     if not resources.value:
         flags.fail("no objects given: name their files after --resource")
 
-    values = _settings_file(values_file.value, Values)
+    values = files.read_one(Path(values_file.value), Values) if values_file.value else Values()
     given = dict(_setting(flags, text) for text in settings.value)
     if operation.given:
         given["request.operation"] = operation.value
@@ -52,7 +52,7 @@ def main(argv: list[str]) -> int:
     found = files.read_policies(map(Path, [*policy_paths, *exceptions.value]), values.names())
     triggers = files.read_objects(map(Path, resources.value), strict=True)
     others = files.read_objects(map(Path, existing.value), strict=True)
-    requester = schema.as_json(_settings_file(userinfo.value, UserInfo))
+    user = files.read_one(Path(userinfo.value), UserInfo) if userinfo.value else None
     counts = Counter(errors=_report_policies(found))
     if not found.policies:
         others_found = "".join(f", only {identity}" for _, identity in found.others[:1])
@@ -64,9 +64,7 @@ def main(argv: list[str]) -> int:
     policies = [policy for _, policy in found.policies]
     kinds = Kinds([*triggers, *others], policies)
     snapshot = Snapshot(kinds, map(kinds.placed, [*triggers, *others]), values.namespace_labels())
-    simulation = Simulation(
-        policies, snapshot, values, found.exceptions, requester if userinfo.value else None
-    )
+    simulation = Simulation(policies, snapshot, values, found.exceptions, schema.as_json(user))
     paths = {id(policy): path for path, policy in found.policies}
     for trigger in map(kinds.placed, triggers):
         for outcome in _worth_telling(simulation.run(trigger)):
@@ -98,13 +96,6 @@ def _flags_first(argv: list[str]) -> list[str]:
     return [*options, "--", *arguments]
 
 
-def _settings_file(path: str, shape: type[files.T]) -> files.T:
-    parsed, warnings = files.read_one(Path(path), shape) if path else (shape(), [])
-    for warning in warnings:
-        program.say(f"warning: {warning}")
-    return parsed
-
-
 def _setting(flags: Flags, text: str) -> tuple[str, object]:
     name, equals, value = text.partition("=")
     if not name or not equals:
@@ -127,8 +118,6 @@ def _report_policies(found: files.Policies) -> int:
             )
         if not policy.rule_types and not policy.problems:
             program.say(f"warning: {path}: policy {policy.reference} has nothing in spec.rules")
-        for warning in policy.warnings:
-            program.say(f"warning: {path}: {warning}")
         for problem in policy.problems:
             program.say(f"error: {path}: {problem}")
     return sum(len(policy.problems) for _, policy in found.policies)

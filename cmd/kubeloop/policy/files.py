@@ -20,6 +20,7 @@ from ....policy import (
 )
 from ....policy.documents import load_documents
 from ....policy.failures import located
+from ... import program
 from .kinds import check_spelling
 from .offline import Identity
 
@@ -45,6 +46,7 @@ def read_policies(paths: Iterable[Path], given: Collection[str]) -> Policies:
         if identity[:2] in (("kyverno.io", "ClusterPolicy"), ("kyverno.io", "Policy")):
             policy = with_autogen(compile_policy(manifest, given=given), given=given)
             found.policies.append((path, policy))
+            warn(f"{path}: {warning}" for warning in policy.warnings)
         elif identity[:2] == ("kyverno.io", "PolicyException"):
             with located(str(path)):
                 found.exceptions.append(compile_exception(manifest))
@@ -56,7 +58,7 @@ def read_policies(paths: Iterable[Path], given: Collection[str]) -> Policies:
 def read_objects(paths: Iterable[Path], *, strict: bool = False) -> list[Manifest]:
     """`strict` refuses what an API server would. Kyverno's own tests have such objects."""
     objects = []
-    for path, obj in _objects(paths):
+    for path, obj in _objects(paths, needs_kind=strict):
         if strict:
             with located(f"{path}: {Identity.of(obj)}".rstrip()):
                 check_spelling(Kind(obj["apiVersion"], obj["kind"]))
@@ -65,21 +67,25 @@ def read_objects(paths: Iterable[Path], *, strict: bool = False) -> list[Manifes
     return objects
 
 
-def read_one(path: Path, shape: type[T]) -> tuple[T, list[str]]:
-    """A file of settings, and a warning for each field of it that means nothing."""
+def read_one(path: Path, shape: type[T]) -> T:
+    """A file of settings."""
     documents = read_documents(path)
     if len(documents) > 1:
         raise PolicyError(f"{path}: there are {len(documents)} documents, and only one is allowed")
     return read_fields(path, documents[0] if documents else {}, shape)
 
 
-def read_fields(path: Path, document: Manifest, shape: type[T]) -> tuple[T, list[str]]:
+def read_fields(path: Path, document: Manifest, shape: type[T]) -> T:
+    """Warns of each field that means nothing."""
     with located(str(path)):
         parsed = schema.read(document, shape)
-    unknown = schema.unknown_fields(document, parsed)
-    return parsed, [
-        f"{path}: {name}: there is no such field, and it is ignored" for name in unknown
-    ]
+    warn(f"{path}: {name}: {schema.IGNORED}" for name in schema.unknown_fields(document, parsed))
+    return parsed
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        program.say(f"warning: {warning}")
 
 
 def read_documents(path: Path) -> list[Manifest]:
@@ -101,12 +107,15 @@ def walk(folder: Path, *, hidden: bool) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(names) if hidden or name[0] != ".")
 
 
-def _objects(paths: Iterable[Path]) -> Iterator[tuple[Path, Manifest]]:
+def _objects(paths: Iterable[Path], *, needs_kind: bool = True) -> Iterator[tuple[Path, Manifest]]:
     for path in paths:
         for file in _manifest_files(path):
             for number, document in enumerate(read_documents(file), 1):
                 # A folder may hold other YAML too, such as a chart's values.
                 if file != path and not {"apiVersion", "kind"} & document.keys():
+                    continue
+                if not needs_kind and "kind" not in document:
+                    warn([f"{file}: object {number} has no kind, and is passed over"])
                     continue
                 with located(f"{file}: object {number}"):
                     schema.read(document, schema.Head)

@@ -6,6 +6,7 @@ import msgspec
 
 from ....machinery import Kind
 from ....policy import Manifest, Policy, Presets
+from ....policy.expressions.values import as_text
 from ....policy.schema import Fields
 from ....policy.scope import split_name
 
@@ -37,7 +38,11 @@ class PolicyValues(Fields, frozen=True):
 
 class NamespaceLabels(Fields, frozen=True):
     name: str = ""
-    labels: dict[str, str] = msgspec.field(default_factory=dict)
+    labels: dict[str, str | bool | int] = msgspec.field(default_factory=dict)
+
+    def as_text(self) -> dict[str, str]:
+        """Kyverno's YAML reader takes an unquoted `true` or `1` where it wants a string."""
+        return {name: as_text(value) for name, value in self.labels.items()}
 
 
 class NamespaceObject(Fields, frozen=True):
@@ -71,7 +76,7 @@ class Values(Document, frozen=True):
 
     def namespace_labels(self) -> dict[str, dict[str, str]]:
         named = (*(namespace.metadata for namespace in self.namespaces), *self.namespace_selector)
-        return {namespace.name: namespace.labels for namespace in named}
+        return {namespace.name: namespace.as_text() for namespace in named}
 
     def names(self) -> set[str]:
         """The variables that any of the values belong to."""

@@ -71,6 +71,7 @@ class Simulation:
     ) -> tuple[Manifest, list[Outcome]]:
         outcomes: list[Outcome] = []
         targets: dict[Identity, Manifest] = {}
+        unpatched = obj
         for rule in rules:
             blank = Outcome(policy, rule, obj)
             if policy.apply_one and any(outcome.status == "pass" for outcome in outcomes):
@@ -78,7 +79,7 @@ class Simulation:
                 outcomes.append(replace(blank, status="skip", message=reason))
                 continue
             try:
-                for outcome in self._run_rule(blank, targets):
+                for outcome in self._run_rule(blank, unpatched, targets):
                     outcomes.append(outcome)
                     if outcome.after and outcome.target:
                         targets[outcome.target] = outcome.after
@@ -90,8 +91,10 @@ class Simulation:
             replace(o, final=targets.get(o.target, o.before) if o.target else obj) for o in outcomes
         ]
 
-    def _run_rule(self, blank: Outcome, targets: dict[Identity, Manifest]) -> Iterator[Outcome]:
-        evaluation = self._evaluate(blank, list(targets.values()))
+    def _run_rule(
+        self, blank: Outcome, unpatched: Manifest, targets: dict[Identity, Manifest]
+    ) -> Iterator[Outcome]:
+        evaluation = self._evaluate(blank, unpatched, list(targets.values()))
         if isinstance(evaluation, Skipped):
             yield _skipped(blank, evaluation)
         elif blank.rule.generates:
@@ -104,7 +107,9 @@ class Simulation:
         else:
             yield _patched(replace(blank, before=blank.trigger), evaluation.patch_trigger())
 
-    def _evaluate(self, blank: Outcome, patched: list[Manifest]) -> Skipped | Evaluation:
+    def _evaluate(
+        self, blank: Outcome, unpatched: Manifest, patched: list[Manifest]
+    ) -> Skipped | Evaluation:
         policy, rule, obj = blank.policy, blank.rule, blank.trigger
         snapshot = self.snapshot.plus(
             [*self.sources.get((policy.reference, rule.name), ()), *patched]
@@ -123,6 +128,7 @@ class Simulation:
             subresource=subresource,
             requester=self.requester,
             kind=kind,
+            unpatched=unpatched,
         )
         return engine.evaluate(policy, rule, trigger, presets=presets)
 

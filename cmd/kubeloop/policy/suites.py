@@ -61,13 +61,12 @@ def _run_file(path: Path) -> Counter[str]:
 def _verdicts(path: Path) -> Iterator[tuple[str, Verdict]]:
     try:
         suites = [files.read_fields(path, one, Suite) for one in files.read_documents(path)]
-        if not any(suite.results or suite.checks for suite, _ in suites):
+        if not any(suite.results or suite.checks for suite in suites):
             raise PolicyError(f"{path}: it has no results to check")
     except PolicyError as error:
         yield "the test file", Verdict("failed", str(error))
         return
-    for suite, warnings in suites:
-        _warn(warnings)
+    for suite in suites:
         try:
             judge = _run(path.parent, suite)
         except PolicyError as error:
@@ -76,24 +75,19 @@ def _verdicts(path: Path) -> Iterator[tuple[str, Verdict]]:
             continue
         yield from ((_title(row), judge.verdict(row)) for row in suite.results)
         if suite.checks:
-            _warn([f"{path}: checks: assertion trees are passed over"])
+            files.warn([f"{path}: checks: assertion trees are passed over"])
 
 
 def _run(folder: Path, suite: Suite) -> Judge:
     def objects(*names: str) -> list[Manifest]:
         return files.read_objects(folder / name for name in names if name)
 
-    values, requester = suite.values or Values(), None
+    values = suite.values or Values()
     if suite.variables and not suite.values:
-        values, warnings = files.read_one(folder / suite.variables, Values)
-        _warn(warnings)
-    if suite.userinfo:
-        user, warnings = files.read_one(folder / suite.userinfo, UserInfo)
-        requester = schema.as_json(user)
-        _warn(warnings)
+        values = files.read_one(folder / suite.variables, Values)
+    user = files.read_one(folder / suite.userinfo, UserInfo) if suite.userinfo else None
     paths = [folder / name for name in (*suite.policies, *suite.exceptions)]
     found = files.read_policies(paths, values.names())
-    _warn([f"{path}: {warning}" for path, policy in found.policies for warning in policy.warnings])
     policies = [policy for _, policy in found.policies]
     triggers, targets = objects(*suite.resources), objects(*suite.target_resources)
     sources = [(row, obj) for row in suite.results for obj in objects(row.clone_source_resource)]
@@ -102,14 +96,14 @@ def _run(folder: Path, suite: Suite) -> Judge:
     unique: dict[Identity, Manifest] = {}
     for trigger in map(kinds.placed, triggers):
         if unique.setdefault(Identity.of(trigger), trigger) is not trigger:
-            _warn([f"{Identity.of(trigger)} is among the resources twice, and the first counts"])
+            files.warn([f"{Identity.of(trigger)} is a resource twice, and the first counts"])
     existing = [*unique.values(), *map(kinds.placed, targets)]
     simulation = Simulation(
         policies,
         Snapshot(kinds, existing, values.namespace_labels()),
         values,
         found.exceptions,
-        requester,
+        schema.as_json(user),
         _sources_by_rule(policies, [(row, kinds.placed(obj)) for row, obj in sources]),
     )
     outcomes = [outcome for trigger in unique.values() for outcome in simulation.run(trigger)]
@@ -131,8 +125,3 @@ def _title(row: Row) -> str:
     subjects = ", ".join(f"{s.namespace}/{s.name}".lstrip("/") for s in row.subjects())
     rule = f"{row.policy}/{row.rule}".rstrip("/")
     return f"{rule} on {' '.join(filter(None, [row.kind, subjects or 'every resource']))}"
-
-
-def _warn(warnings: list[str]) -> None:
-    for warning in warnings:
-        program.say(f"warning: {warning}")
