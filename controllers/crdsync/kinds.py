@@ -1,12 +1,11 @@
 """One reading of the server's discovery, indexed for look-ups. It is never changed once built."""
 
-import fnmatch
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Set
 from typing import NamedTuple
 
 from ...client import Catalog, DiscoveryFailed, Resource
 from ...machinery import Kind
+from ...policy import globs
 
 
 class Versions(NamedTuple):
@@ -17,13 +16,20 @@ class Versions(NamedTuple):
 
 
 class ServedKinds:
-    """An API version that cannot be read keeps the kinds that it had `earlier`."""
+    """An API version that cannot be read keeps the kinds that it had `earlier`.
 
-    def __init__(self, catalog: Catalog, earlier: "ServedKinds | None") -> None:
+    `deleted` holds the group and plural of CRDs that are gone, whatever discovery says.
+    """
+
+    def __init__(
+        self, catalog: Catalog, earlier: "ServedKinds | None", deleted: Set[tuple[str, str]]
+    ) -> None:
         self.failed = {version: str(error) for version, error in catalog.failed.items()}
         resources = list(catalog.resources)
         if earlier is not None:
             resources = _with_unreadable(resources, earlier.resources, self.failed)
+        self.lingering = deleted & {(r.kind.group, r.plural) for r in resources}
+        resources = [r for r in resources if (r.kind.group, r.plural) not in deleted]
         self.resources: tuple[Resource, ...] = tuple(resources)
         self.api_versions = frozenset(resource.kind.api_version for resource in resources)
         self._by_name: dict[str, list[Resource]] = {}
@@ -33,26 +39,21 @@ class ServedKinds:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ServedKinds) and self._facts() == other._facts()
 
-    def __contains__(self, kind: Kind) -> bool:
-        return any(resource.kind == kind for resource in self._by_name.get(kind.kind, ()))
-
     def select(self, group: str, version: str, kind: str) -> list[Resource]:
-        in_group, in_version, of_kind = _glob(group), _glob(version), _glob(kind)
-        candidates = self.resources if _is_glob(kind) else self._by_name.get(kind, ())
+        candidates = self.resources if globs.has_wildcard(kind) else self._by_name.get(kind, ())
         found: dict[object, Resource] = {}
         for resource in candidates:
             served = resource.kind
-            if of_kind(served.kind) and in_group(served.group) and in_version(served.version):
+            if globs.matches(kind, served.kind) and _is_in(group, version, served):
                 identity = (served.group, served.kind) if version == "*" else served
                 found.setdefault(identity, resource)
         return list(found.values())
 
     def doubt(self, group: str, version: str) -> DiscoveryFailed | None:
         """Why it cannot be known what these serve, if that is so. `*` names no group."""
-        in_group, in_version = _glob(group), _glob(version)
         for api_version, reason in self.failed.items():
             broken = Kind(api_version, "")
-            if group != "*" and in_group(broken.group) and in_version(broken.version):
+            if group != "*" and _is_in(group, version, broken):
                 return DiscoveryFailed(
                     f"the kinds of {api_version} are unknown: {reason}. "
                     f"See `kubectl get apiservice {broken.version}.{broken.group}`."
@@ -78,12 +79,5 @@ def _with_unreadable(
     return sorted(fresh + kept, key=lambda resource: rank.get(resource.kind, -1))
 
 
-def _is_glob(text: str) -> bool:
-    return "*" in text or "?" in text
-
-
-def _glob(pattern: str) -> Callable[[str], object]:
-    if not _is_glob(pattern):
-        return pattern.__eq__
-    # fnmatch's expressions do not backtrack from one star into another.
-    return re.compile(fnmatch.translate(pattern.replace("[", "[[]"))).match
+def _is_in(group: str, version: str, kind: Kind) -> bool:
+    return globs.matches(group, kind.group) and globs.matches(version, kind.version)

@@ -12,7 +12,7 @@ import contextlib
 import hashlib
 import logging
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any, Protocol
 from urllib.parse import quote
@@ -39,6 +39,9 @@ class Keeper(Protocol):
 
     def sees_changes(self) -> bool:
         """Whether it would hear of a new kind or schema, so that a miss needs no request."""
+
+    def deleted(self) -> Set[tuple[str, str]]:
+        """The group and plural of each deleted CRD that discovery may still list."""
 
     def refresh_later(self, api_version: str | None, after: float) -> None:
         """Refresh that API version's schemas, or with None the served kinds."""
@@ -102,20 +105,17 @@ class SchemaRegistry:
         fields = {"metadata": {}, **(shapes.skeleton(schema) or {})}
         return {**fields, "apiVersion": kind.api_version, "kind": kind.kind}
 
-    def merge_keys(
-        self, kind: Kind, path: tuple[str, ...], *, custom: bool = False
-    ) -> tuple[str, ...] | None:
+    def merge_keys(self, kind: Kind, path: tuple[str, ...]) -> tuple[str, ...] | None:
         """The keys by which a list merges: `()` for a set of scalars, None if it is replaced.
 
         `path` holds map keys; a list's items add no step. As in Kyverno, every list of a kind that
-        is not built in is replaced, those in its metadata too. With `custom`, such a kind's
-        metadata merges as any other, and its own lists as their `x-kubernetes-list-type` says.
+        is not built in is replaced, those in its metadata too.
         """
-        if not custom and not self._is_built_in(kind):
+        if not self._is_built_in(kind):
             return None
         schema = self.schema(kind)
         found = (shapes.at(schema, path) if schema else None) or {}
-        keys: tuple[str, ...] | None = found.get("mergeKeys", found.get("listKeys"))
+        keys: tuple[str, ...] | None = found.get("mergeKeys")
         return keys
 
     def validate(self, obj: Mapping[str, Any]) -> list[FieldError]:
@@ -227,7 +227,8 @@ class SchemaRegistry:
             self.announce()
 
     def _discover(self, earlier: ServedKinds | None) -> ServedKinds:
-        return ServedKinds(self._client.discover(), earlier)
+        catalog, keeper = self._client.discover(), self._current_keeper()
+        return ServedKinds(catalog, earlier, keeper.deleted() if keeper else frozenset())
 
     def _download(self, api_version: str, earlier: Document | None) -> Document:
         root = "apis" if "/" in api_version else "api"

@@ -2,7 +2,8 @@
 
 - It watches the metadata of CRDs and APIServices. While they rest, it asks the server nothing.
 - Discovery and OpenAPI lag behind an event, so it looks several times: often at first, and then,
-  while the answers still disagree with the event, less and less often for a minute.
+  while the answers still disagree with the event, less and less often for a minute. A deleted
+  CRD's kinds go at the first look, since the event says all that there is to know.
 - Where RBAC forbids a watch it does without, and at each resync refreshes everything and
   tries the watch again.
 """
@@ -11,7 +12,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -121,6 +122,12 @@ class CrdSync(Controller[Task]):
             informers = list(self._informers.values())
         return len(informers) == 2 and all(map(_is_healthy, informers))
 
+    def deleted(self) -> Set[tuple[str, str]]:
+        since = time.monotonic() - _LONGEST_LAG
+        with self._lock:
+            changes = list(self._changes.values())
+        return {(c.group, c.plural) for c in changes if not c.exists and c.at > since}
+
     def refresh_later(self, api_version: str | None, after: float) -> None:
         self.enqueue(Task("schemas", api_version) if api_version else Task("kinds"), after=after)
 
@@ -222,8 +229,10 @@ class CrdSync(Controller[Task]):
         """Some changes never show, such as a new printer column. Those wait out the minute."""
         if not change.plural:
             return True
+        if not change.exists:
+            return (change.group, change.plural) not in kinds.lingering
         served = [r.kind for r in kinds.of_group(change.group) if r.plural == change.plural]
-        if bool(served) != change.exists:
+        if not served:
             return False
         if change.outdated and change.outdated == self._digests(change.group):
             return False

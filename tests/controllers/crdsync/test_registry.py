@@ -179,7 +179,7 @@ def test_an_empty_answer_is_no_schema_and_garbage_is_a_failure(spy, monkeypatch)
         registry.schema(POD)
 
 
-def test_a_custom_resource_has_all_its_lists_replaced_unless_asked(registry, crds):
+def test_a_custom_resource_has_all_its_lists_replaced(registry, crds):
     item = {"type": "object", "required": ["id"], "properties": {"id": {"type": "string"}}}
     keyed = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["id"]}
     spec = {"type": "object", "properties": {"parts": {"type": "array", "items": item, **keyed}}}
@@ -187,6 +187,5 @@ def test_a_custom_resource_has_all_its_lists_replaced_unless_asked(registry, crd
     eventually(lambda: SchemaRegistry(crds.client).schema(kind))
     registry.refresh_kinds()
 
-    for path, keys in {("spec", "parts"): ("id",), ("metadata", "finalizers"): ()}.items():
+    for path in (("spec", "parts"), ("metadata", "finalizers")):
         assert registry.merge_keys(kind, path) is None
-        assert registry.merge_keys(kind, path, custom=True) == keys

@@ -1,4 +1,5 @@
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -98,6 +99,20 @@ def test_an_edit_that_the_server_is_slow_to_publish_is_waited_for(watching, crds
     eventually(lambda: fields_of(watching.registry, kind) == ["new"])
 
 
+def test_a_deleted_crd_goes_while_discovery_still_lists_it(watching, crds, monkeypatch):
+    crds.apply(kind := crds.new_kind(), having("a"))
+    eventually(lambda: fields_of(watching.registry, kind))
+    stale = watching.client.discover()
+    monkeypatch.setattr(watching.client, "discover", lambda: stale)
+    crds.delete(kind)
+    eventually(lambda: not watching.registry.schema(kind))
+    assert not watching.registry.refresh_kinds().of_group(kind.group)
+
+    monkeypatch.undo()
+    crds.apply(kind, having("b"))
+    eventually(lambda: fields_of(watching.registry, kind) == ["b"])
+
+
 def test_without_the_right_to_watch_a_miss_brings_a_refresh(control_plane, synced, crds):
     with synced(control_plane.kubeconfig_for(user="nobody")) as running:
         registry, kind = running.registry, crds.new_kind()
@@ -176,7 +191,7 @@ def test_an_api_that_breaks_keeps_the_kinds_that_it_had(spy, monkeypatch):
     registry, catalog = SchemaRegistry(spy), spy.discover()
     before = registry.resources("autoscaling", "*", "*")
     rest = tuple(r for r in catalog.resources if r.kind.api_version != "autoscaling/v2")
-    broken = type(catalog)(rest, {"autoscaling/v2": DiscoveryFailed("no answer")})
+    broken = replace(catalog, resources=rest, failed={"autoscaling/v2": DiscoveryFailed("no")})
     monkeypatch.setattr(spy, "discover", lambda: broken)
     registry.refresh_kinds()
     assert registry.resources("autoscaling", "*", "*") == before
