@@ -90,7 +90,7 @@ class Options:
         self._tenant_calls = flags.boolean(
             "allowServiceCallsInNamespacedPolicies",
             False,
-            "Let a namespaced Policy call any URL that this process can reach.",
+            "Let a namespaced Policy call any URL or registry that this process can reach.",
         )
         self._max_entries = flags.integer(
             "maxGlobalContextEntries", 0, "GlobalContextEntries loaded; 0 for all.", minimum=0
