@@ -23,7 +23,7 @@ class Decision:
         obj = None if due.gone else self._read()
         if obj is None or obj.deletion_timestamp is not None:
             self._bury(due.last)
-        elif not self._kit.services.config.filtered(obj.kind, obj.namespace, obj.name):
+        elif not self._kit.hides(obj):
             self._serve(without_stamp(obj), due)
 
     def _read(self) -> Object | None:
@@ -38,39 +38,45 @@ class Decision:
     def _bury(self, last: Object | None) -> None:
         if self._traits.cleans_up:
             self._run.clean_up()
-        elif last is not None:
+        elif last is not None and not self._kit.hides(last):
             manifest = without_stamp(last)
             self._try(self._admitted(manifest, Change(DELETE), manifest))
         self._served.sources.forget(self._pair)
 
     def _serve(self, manifest: Manifest, due: Due) -> None:
         old = None if due.old is None else without_stamp(due.old)
+        self._run.served_before = due.refresh
         ran = False
         for change in due.changes:
             if self._traits.reads_operation or not ran:
                 before = old if change.operation == UPDATE else None
                 ran = self._try(self._admitted(manifest, change, before)) or ran
-        if ran and not due.refresh:
+        if ran:
             return
-        if not ran and due.edited and self._rule.synchronize and self._has_lapsed(manifest, old):
+        if due.edited and self._rule.synchronize and self._has_lapsed(manifest, old):
             self._run.clean_up()
-            return
-        if due.refresh and self._rule.synchronize:
-            if any(self._try(one, any_operation=True) for one in self._repeats(manifest)):
-                return
-        elif due.scan and not ran:
+        elif due.refresh and self._rule.synchronize:
+            for trigger in self._repeats(manifest):
+                if self._try(trigger, any_operation=True):
+                    break
+        elif due.scan:
             self._try(Trigger(manifest))
 
     def _repeats(self, manifest: Manifest) -> Iterator[Trigger]:
         """The operation under which the pair was first served is not stored, so try each."""
-        yield self._admitted(manifest, Change(""), None)
+        yield self._admitted(manifest, self._assumed(""), None)
         if self._traits.reads_operation:
-            yield self._admitted(manifest, Change(CREATE), None)
-            yield self._admitted(manifest, Change(UPDATE), manifest)
+            yield self._admitted(manifest, self._assumed(CREATE), None)
+            yield self._admitted(manifest, self._assumed(UPDATE), manifest)
+
+    def _assumed(self, operation: str) -> Change:
+        """A change to that part of the trigger which the rule is about."""
+        whole = any(selector.matches(self._pair.kind, "") for selector in self._rule.kinds)
+        return Change(operation, "" if whole else "status")
 
     def _has_lapsed(self, manifest: Manifest, old: Manifest | None) -> bool:
         """Whether the trigger's own change has ended the rule's hold on it."""
-        now = self._admitted(manifest, Change(UPDATE), old)
+        now = self._admitted(manifest, self._assumed(UPDATE), old)
         if self._run.mismatches(now):
             return True
         if self._traits.steady:
@@ -78,8 +84,8 @@ class Decision:
         # The preconditions also read something else, which may be all that has changed.
         if old is None or not self._fails_preconditions(now):
             return False
-        before = self._run.evaluate(self._admitted(old, Change(UPDATE), old), any_operation=True)
-        return not isinstance(before, Skipped)
+        before = self._admitted(old, self._assumed(UPDATE), old)
+        return not isinstance(self._run.evaluate(before, any_operation=True), Skipped)
 
     def _fails_preconditions(self, trigger: Trigger) -> bool:
         result = self._run.evaluate(trigger, any_operation=True)

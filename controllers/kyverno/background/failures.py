@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ....client import ApiError, Forbidden, Unauthorized, UnknownKind
+from ....client import ApiError, Forbidden, ServerError, Unauthorized, UnknownKind
 from ....informers import StaleCache, SyncTimeout
 from ....machinery import KubeloopError
 from ....policy import LookupFailed, PolicyError, SourceMissing
@@ -25,6 +25,10 @@ class RuleFailed(KubeloopError):
         return all(isinstance(error, SourceMissing) for error in self.errors)
 
     @property
+    def refused(self) -> str | None:
+        return next((str(error) for error in self.errors if refusal(error)), None)
+
+    @property
     def may_heal(self) -> bool:
         """Whether something outside the policy and its trigger is in the way."""
         return any(
@@ -34,12 +38,17 @@ class RuleFailed(KubeloopError):
 
 
 def is_passing(error: BaseException) -> bool:
-    """An outage, which is no news about the policy."""
+    """Whether the same call may work later."""
     return any(
         isinstance(cause, StaleCache | SyncTimeout | Unauthorized)
         or (isinstance(cause, ApiError) and cause.transient)
         for cause in _causes(error)
     )
+
+
+def is_outage(error: BaseException) -> bool:
+    """No news about the policy. A 5xx is: a broken webhook gives that answer for ever."""
+    return is_passing(error) and not any(isinstance(cause, ServerError) for cause in _causes(error))
 
 
 def refusal(error: BaseException) -> str | None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ....machinery import Object
 from ....manager import Manager
 from ....policy import Engine, Objects, Policy
 from ..services import Services
@@ -39,6 +40,11 @@ class Kit:
             exceptions=services.exceptions,
             merge_keys=services.schemas.merge_keys,
         )
+
+    def hides(self, obj: Object) -> bool:
+        """Whether it is never a trigger. Serving a record would change it, and so on for ever."""
+        filtered = self.services.config.filtered(obj.kind, obj.namespace, obj.name)
+        return filtered or self.records.is_one(obj)
 
     def report(
         self, policy: Policy, rule: str, cause: str, related: Mapping[str, Any] | None = None

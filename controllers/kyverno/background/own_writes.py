@@ -50,9 +50,10 @@ class OwnWrites:
         place = (obj.kind.group, obj.kind.kind, obj.key)
         with self._answered:
             self._answered.wait_for(lambda: place not in self._under_way)
-            return (obj.uid, obj.resource_version) in self._written or (
-                deleted and (obj.uid, _DELETED) in self._written
-            )
+            if deleted and (obj.uid, _DELETED) in self._written:
+                return True
+            # An end that a new list revealed comes with the last state seen, which may be ours.
+            return not obj.final_state_unknown and (obj.uid, obj.resource_version) in self._written
 
     def _note(self, uid: str, version: str) -> None:
         with self._answered:

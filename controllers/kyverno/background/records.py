@@ -82,6 +82,9 @@ class Records:
             transform=drop_managed_fields,
         )
 
+    def is_one(self, obj: Object) -> bool:
+        return obj.kind == CONFIG_MAP and obj.namespace == self._namespace and LABEL in obj.labels
+
     def exists(self, policy: Key) -> bool:
         return self.informer.lister.get(self._key(policy)) is not None
 

@@ -17,7 +17,7 @@ from ....policy import (
     Trigger,
     labels,
 )
-from .failures import FORESEEN, RuleFailed, is_passing, refusal
+from .failures import FORESEEN, RuleFailed, is_outage, refusal
 from .kit import Kit
 from .ownership import handles, is_copy, is_from
 from .pairs import CREATE, Pair
@@ -46,6 +46,8 @@ class Run:
         self._began = time.monotonic()
         self.patched: set[Hashable] = set()
         """The targets that need nothing more. Fill it to resume an earlier attempt."""
+        self.served_before = False
+        """Set it if the pair may have copies to prune even though the operation is CREATE."""
 
     @property
     def hears_of_sources(self) -> bool:
@@ -67,8 +69,6 @@ class Run:
             seconds = time.monotonic() - self._began
             metrics = self._kit.services.metrics
             metrics.rule_ran(self._policy, self._rule, self._trigger, result, seconds)
-        refused = next((str(error) for error in self._errors if refusal(error)), None)
-        self._served.note_refusal(self._pair, refused)
         if self._errors:
             raise RuleFailed(self._errors) from None
 
@@ -114,7 +114,8 @@ class Run:
                 self._write(wanted)
         # After any other failure, what is missing from the result may still be wanted.
         complete = all(isinstance(failure, SourceMissing) for failure in generated.failures)
-        if complete and self._rule.synchronize and trigger.operation != CREATE:
+        first = trigger.operation == CREATE and not self.served_before
+        if complete and self._rule.synchronize and not first:
             self._prune({_place(one.resource.kind, one.key) for one in generated.downstream})
 
     def _write(self, wanted: Downstream) -> None:
@@ -154,7 +155,7 @@ class Run:
                 copy.kind, Key(namespace, copy.name), metadata_only=True
             )
             return source is None or copy.labels.get(labels.SOURCE_UID) not in (None, source.uid)
-        return (copy.kind.group, copy.kind.kind, namespace) in self._reading.missing
+        return self._reading.lacks_source_of(copy)
 
     def _owned(self) -> list[Object]:
         pair, unwatched = self._pair, []
@@ -202,7 +203,7 @@ class Run:
         self._errors.append(error)
         if reason := refusal(error):
             self._kit.services.metrics.refused(self._policy, self._rule.name, reason)
-        if not is_passing(error):
+        if not is_outage(error):
             related = related or (self._trigger.object if self._trigger else None)
             self._kit.report(self._policy, self._rule.name, str(error), related)
 

@@ -11,17 +11,17 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+import msgspec
 from cachetools import LRUCache
 
 from ....informers import Informer, InformerFactory, SyncTimeout, drop_managed_fields
 from ....machinery import Key, Kind, LabelSelector, Object, Stopped
-from ....policy import Manifest, Resource, Rule
-from ....policy.templates import has_variables
+from ....policy import Manifest, Resource, Rule, has_variables, labels
 from .cluster import NAMESPACE, Cluster, looking_up
 from .locks import KeyedLocks
 from .pairs import Pair
 
-_BODIES = 256  # for all policies: Secrets and ConfigMaps, so a few kilobytes each as a rule
+_BODY_BYTES = 8 * 2**20  # for all policies, and well above the size of any one object
 _SYNC_TIMEOUT = 10.0
 _ASK_AGAIN_AFTER = 30.0
 
@@ -35,13 +35,17 @@ class _Interest(NamedTuple):
     selector: str = ""
 
 
+def _size(whole: Object) -> int:
+    return min(len(msgspec.json.encode(whole.to_dict())), _BODY_BYTES)
+
+
 class Bodies:
     """Whole objects by uid and version. Many workers that want one make one request."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._fetching = cluster, KeyedLocks()
         self._lock = threading.Lock()  # guards _known
-        self._known: LRUCache[str, Object] = LRUCache(_BODIES)
+        self._known: LRUCache[str, Object] = LRUCache(_BODY_BYTES, getsizeof=_size)
 
     def of(self, stub: Object) -> Manifest | None:
         with self._fetching.hold(stub.uid):
@@ -170,7 +174,8 @@ class Reading:
         self._sources, self._cluster = sources, sources.cluster
         self._pair, self._rule, self._fresh = pair, rule, fresh
         self.interests: set[_Interest] = set()
-        self.missing: set[tuple[str, str, str]] = set()  # group, kind and namespace
+        self.missing: dict[tuple[str, str, str], Informer | None] = {}
+        """By group, kind and namespace, where a source was not found, with the cache of it."""
         self.watched = True
         """Whether a change to any of the sources that it read will be told."""
 
@@ -195,7 +200,7 @@ class Reading:
             stub = cache and cache.lister.get(key)
             found = self._sources.bodies.of(stub) if stub else self._cluster.get(resource, key)
         if found is None:
-            self.missing.add((resource.kind.group, resource.kind.kind, key.namespace))
+            self.missing[resource.kind.group, resource.kind.kind, key.namespace] = cache
         return found
 
     def select(self, resource: Resource, namespace: str, label_selector: str) -> Sequence[Manifest]:
@@ -208,6 +213,19 @@ class Reading:
             stubs = cache.lister.list(namespace=namespace or None, label_selector=label_selector)
             bodies = map(self._sources.bodies.of, sorted(stubs, key=lambda stub: stub.key))
             return list(filter(None, bodies))
+
+    def lacks_source_of(self, copy: Object) -> bool:
+        """Whether its own source has gone. The one that was missing may be another."""
+        namespace = copy.labels.get(labels.SOURCE_NAMESPACE, "")
+        place = (copy.kind.group, copy.kind.kind, namespace)
+        if place not in self.missing:
+            return False
+        if (cache := self.missing[place]) is None:
+            living = list(self._cluster.each(copy.kind, namespace))
+        else:
+            living = cache.lister.list(namespace=namespace or None)
+        uid, name = copy.labels.get(labels.SOURCE_UID), copy.labels.get(labels.SOURCE_NAME)
+        return not any(obj.uid == uid or obj.name == name for obj in living)
 
     def _cache(self, interest: _Interest) -> Informer | None:
         self.interests.add(interest)

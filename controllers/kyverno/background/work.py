@@ -40,17 +40,19 @@ class Work(Controller[Pair]):
             with run:
                 Decision(self._kit, served, active, pair, run).act_on(due)
         except BaseException as error:
-            foreseen = isinstance(error, RuleFailed)
-            hopeless = not (isinstance(error, RuleFailed) and error.may_heal)
-            if hopeless and request.attempt >= TRIES and not request.stop.is_set():
+            failure = error if isinstance(error, RuleFailed) else None
+            served.note_refusal(pair, failure.refused if failure else None)
+            may_heal = failure is not None and failure.may_heal
+            if not may_heal and request.attempt >= TRIES and not request.stop.is_set():
                 served.ledger.settle(pair)
-                if not foreseen:
+                if failure is None:
                     self._kit.report(active.policy, pair.rule, "gave up: see the controller's log")
                     raise
                 raise TerminalError(str(error)) from None
             served.ledger.put_back(pair, dataclasses.replace(due, patched=frozenset(run.patched)))
-            if isinstance(error, RuleFailed) and error.lacks_only_sources and run.hears_of_sources:
+            if failure is not None and failure.lacks_only_sources and run.hears_of_sources:
                 request.log.info("waiting for its source: %s", error)
                 return
             raise
+        served.note_refusal(pair, None)
         served.ledger.settle(pair)

@@ -148,6 +148,8 @@ class Writer:
             metadata["finalizers"] = list(
                 dict.fromkeys([*finalizers, *(metadata.get("finalizers") or ())])
             )
+        if labels.CLONE_SOURCE in live.labels:  # the rule that clones it would put it back
+            draft.labels[labels.CLONE_SOURCE] = ""
         if dry_run:
             return self._client.update(draft, field_manager=MANAGER, dry_run=True)
         return self._ownership.update(draft)

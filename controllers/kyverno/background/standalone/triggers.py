@@ -79,13 +79,14 @@ class TriggerWatch:
             raise
 
     def revisit(self, active: Active) -> None:
-        """Run a synchronized rule for all that it has served, even if nothing is left of that."""
+        """Run a synchronized rule where nothing is left of its work, so that no sweep finds it."""
         since = self._served.entry(active.rule.name).since
         for obj in self._living(active) if active.traits.steady else ():
             operations = operations_since(obj, since, count_ours=_counts_ours(active))
-            if operations and self._may_match(active, obj):
+            pair = self._pair(active, obj)
+            if operations and not self._has_made(pair) and self._may_match(active, obj):
                 due = Due((Change(operations[-1]),))  # the only one that we know the object at
-                self._served.ledger.add(self._pair(active, obj), due, low_priority=True)
+                self._served.ledger.add(pair, due, low_priority=True)
 
     def position(self) -> tuple[Mark, list[str], dict[str, _Recent]] | None:
         """Up to where every event is in the ledger, for which rules, and the newest objects.
@@ -151,7 +152,7 @@ class TriggerWatch:
         deleted = change is not None and change.operation == DELETE
         ours = change is not None and self._kit.own.caused(obj, deleted=deleted)
         with self._lock:
-            for active in self._rules.values() if change is not None else ():
+            for active in self._rules.values():
                 if change is not None and active.policy.admission:
                     self._fire(active, obj, change, old, ours)
             noted, before = stamp_of(obj), self._position
@@ -184,6 +185,8 @@ class TriggerWatch:
 
     def _may_match(self, active: Active, obj: Object, subresource: str | None = None) -> bool:
         """A cheap test on metadata. It errs towards yes, and a worker decides."""
+        if self._kit.records.is_one(obj):
+            return False
         if active.rule.uses_namespace_selector:
             return True
         manifest = {"apiVersion": obj.kind[0], "kind": obj.kind[1], "metadata": obj.at("metadata")}

@@ -11,7 +11,7 @@ from .....informers import Informer, Registration, SyncTimeout, drop_managed_fie
 from .....machinery import Key, Kind, Object, Stopped
 from ..checks import Finding
 from ..kit import Kit
-from ..ownership import handle, handles, pair_of, policy_labels
+from ..ownership import handle, handles, is_from, pair_of, policy_labels
 from ..pairs import REFRESH, Pair
 from ..records import Mark, RuleRecord, checkpoint_name
 from ..run import BY_TRIGGER
@@ -23,6 +23,7 @@ from .triggers import BY_UID, UNCHECKED, Subject, TriggerWatch
 
 # A slower list goes on in the background, and its rule is tried again.
 _SYNC_TIMEOUT = 15.0
+_PATIENCE_WITH_FAILURE = 1.0  # the policy controller's few workers are everybody's
 
 
 class Watches:
@@ -59,11 +60,12 @@ class Watches:
                 self._triggers = {**self._triggers, subject: watch}
         kinds = self._kinds_of(active)
         self._awaited.update(subjects, kinds)
-        for registration in (
+        triggers = [self._triggers[subject] for subject in subjects]
+        for informer, registration in (
             *[self._open_downstream(kind) for kind in kinds],
-            *[self._triggers[subject].registration for subject in subjects],
+            *[(watch.informer, watch.registration) for watch in triggers],
         ):
-            _await(registration)
+            _await(informer, registration)
 
     def follow_triggers(self) -> None:
         """Fire the rules in force, and close the watches that no rule needs."""
@@ -90,7 +92,7 @@ class Watches:
         for name, active in self._served.rules.items():
             for kind in set(self._kinds_of(active)) - self._downstream.keys():
                 try:
-                    _await(self._open_downstream(kind))
+                    _await(*self._open_downstream(kind))
                 except SyncTimeout as error:
                     findings.append(Finding(name, "forbidden", str(error)))
                 self._sweep_soon()  # for the edits before the watch began
@@ -147,7 +149,7 @@ class Watches:
         recorded = self._served.entry(active.rule.name).kinds
         return [kind for kind in recorded if resources(kind.group, kind.version, kind.kind)]
 
-    def _open_downstream(self, kind: Kind) -> Registration:
+    def _open_downstream(self, kind: Kind) -> tuple[Informer, Registration]:
         if kind not in self._downstream:
             policy = self._served.key
             informer = self._kit.informers.get(
@@ -164,13 +166,15 @@ class Watches:
                 name=f"downstream-of-{policy}",
             )
             self._downstream = {**self._downstream, kind: (informer, registration)}
-        return self._downstream[kind][1]
+        return self._downstream[kind]
 
     def _has_made(self, pair: Pair) -> bool:
         return any(
-            informer.has_synced() and informer.lister.by_index(BY_TRIGGER, name)
+            is_from(obj, pair.policy, pair.rule)
             for informer, _ in self._downstream.values()
+            if informer.has_synced()
             for name in handles(pair)
+            for obj in informer.lister.by_index(BY_TRIGGER, name)
         )
 
     def _appeared(self, obj: Object) -> None:
@@ -207,8 +211,14 @@ class Watches:
         return False
 
 
-def _await(registration: Registration) -> None:
-    if not registration.wait_for_sync(_SYNC_TIMEOUT):
+def _await(informer: Informer, registration: Registration) -> None:
+    try:
+        synced = registration.wait_for_sync(_PATIENCE_WITH_FAILURE)
+    except SyncTimeout:
+        if informer.status().state == "failing":
+            raise
+        synced = registration.wait_for_sync(_SYNC_TIMEOUT)
+    if not synced:
         raise Stopped("stopped while waiting for a watch")
 
 
