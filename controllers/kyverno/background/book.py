@@ -21,6 +21,10 @@ class Wishes(NamedTuple):
     orphan: bool
 
 
+Current = tuple[Object, Policy]
+Heard = dict[tuple[str, str], Wishes]  # by policy uid and rule
+
+
 def kind_of(policy: Key) -> Kind:
     return POLICIES[bool(policy.namespace)]
 
@@ -40,13 +44,16 @@ class Book:
         self._lock = threading.Lock()  # guards the three fields below
         self._latest: dict[Key, Object] = {}
         self._compiled: dict[Key, Policy] = {}
-        self._wishes: dict[Key, dict[tuple[str, str], Wishes]] = {}  # by policy uid and rule
+        self._wishes: dict[Key, Heard] = {}
 
     def open(self, stop: Stop) -> bool:
         """Read every policy, and go on listening. False if stopped first."""
         self._registrations = [
             informer.add_handler(
-                on_add=self._put, on_update=self._update, on_delete=self._remove, name="policies"
+                on_add=self._put,
+                on_update=lambda _, new: self._put(new),  # somebody may have overwritten our status
+                on_delete=self._remove,
+                name="policies",
             )
             for informer in self._informers
         ]
@@ -58,19 +65,20 @@ class Book:
         with self._lock:
             self._latest, self._compiled, self._wishes = {}, {}, {}
 
-    def keys(self) -> list[Key]:
-        with self._lock:
-            return list(self._latest)
-
     def cached(self, key: Key) -> Object | None:
         """The newest state that this process knows, with its own writes to the status."""
         return self._informers[bool(key.namespace)].lister.get(key)
 
-    def read(self, key: Key) -> tuple[Object, Policy] | None:
+    def read(self, key: Key) -> tuple[Current | None, Heard]:
+        """The policy, and all wishes since `forget`, also of rules and policies that are gone.
+
+        Both are of one moment, or the policy would be recorded over a later wish.
+        """
         with self._lock:
             obj, policy = self._latest.get(key), self._compiled.get(key)
+            wishes = dict(self._wishes.get(key, {}))
         if obj is None:
-            return None
+            return None, wishes
         if policy is None or (policy.uid, policy.generation) != (obj.uid, obj.generation):
             manifest = obj.to_dict()
             manifest.pop("status", None)
@@ -78,14 +86,9 @@ class Book:
             with self._lock:
                 if key in self._latest:
                     self._compiled[key] = policy
-        return obj, policy
+        return (obj, policy), wishes
 
-    def wishes(self, key: Key) -> dict[tuple[str, str], Wishes]:
-        """Those heard since `forget`, also of rules and policies that are gone."""
-        with self._lock:
-            return dict(self._wishes.get(key, ()))
-
-    def forget(self, key: Key, wishes: dict[tuple[str, str], Wishes]) -> None:
+    def forget(self, key: Key, wishes: Heard) -> None:
         with self._lock:
             if self._wishes.get(key) == wishes:
                 del self._wishes[key]
@@ -96,10 +99,6 @@ class Book:
             self._latest[obj.key] = obj
             self._wishes.setdefault(obj.key, {}).update(wishes)
         self._on_change(obj.key)
-
-    def _update(self, old: Object, new: Object) -> None:
-        # A change to the status counts too: somebody may have overwritten ours.
-        self._put(new)
 
     def _remove(self, obj: Object) -> None:
         with self._lock:

@@ -5,10 +5,11 @@ waits until it passes. Beside Kyverno the webhook has spoken, so a finding is on
 """
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ....client import NotLeader
 from ....machinery import Kind
 from ....policy import (
     Form,
@@ -19,10 +20,12 @@ from ....policy import (
     Rule,
     check_edit,
     globs,
+    has_variables,
+    resource_of,
+    source_resources,
 )
-from ....policy.generate import resource_of, source_resources
-from ....policy.templates import has_variables
 from ..mutation_check import check_mutations
+from .failures import FORESEEN, is_passing, refusal
 from .kit import Kit
 from .records import PolicyRecord
 
@@ -51,6 +54,19 @@ class Verdict:
 
 def is_ours(rule: Rule) -> bool:
     return rule.generates or rule.mutates_existing
+
+
+def obstacle_to(rule: str, step: Callable[[], None]) -> Finding | None:
+    """Take the step. If it is refused, that holds up only its own rule."""
+    try:
+        step()
+    except NotLeader:
+        raise
+    except (*FORESEEN, TimeoutError) as error:
+        if is_passing(error) and not isinstance(error, TimeoutError):
+            raise
+        return Finding(rule, refusal(error) or "invalid", str(error))
+    return None
 
 
 def locked_part(rule: Rule) -> dict[str, Any] | None:

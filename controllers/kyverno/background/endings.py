@@ -3,9 +3,8 @@
 from collections.abc import Collection
 from typing import Literal
 
-from ....machinery import Key, Object
-from ....policy import Policy
-from .book import rules_in
+from ....machinery import Key
+from .book import Current, rules_in
 from .kit import Kit
 from .ownership import is_copy
 from .records import PolicyRecord, RuleRecord
@@ -14,7 +13,7 @@ Ending = Literal["removed", "changed"]
 
 
 def endings(
-    record: PolicyRecord, current: tuple[Object, Policy] | None, frozen: Collection[str]
+    record: PolicyRecord, current: Current | None, frozen: Collection[str]
 ) -> dict[str, Ending]:
     """A rule that is faulty or `frozen` has not ended: it may yet be repaired."""
     if current is None or current[1].uid != record.uid:

@@ -4,6 +4,7 @@ The order is what makes a crash at any point safe: rules that have ended are wit
 up, the record is written, and only then do rules come into force. Ready comes last.
 """
 
+import functools
 import math
 import time
 from collections.abc import Callable
@@ -11,21 +12,21 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from ....client import ApiError, NotLeader
-from ....machinery import Key, Object
-from ....policy import Policy, Rule
-from ... import Controller, get_condition
-from .book import Book, kind_of
-from .checks import Checker, Finding, Verdict, is_ours, locked_part, refused_edits
+from ....machinery import Key
+from ....policy import Policy
+from ... import Controller
+from .book import Book, Current, Heard, kind_of
+from .checks import Checker, Finding, Verdict, obstacle_to, refused_edits
 from .endings import endings, wind_up
-from .failures import FORESEEN, is_passing, refusal
+from .failures import refusal
 from .kit import Kit
 from .pairs import Pair
-from .records import FORMAT, Mark, PolicyRecord, RuleRecord
+from .recording import Recording, as_wished
+from .records import PolicyRecord
 from .served import Active, Served
-from .stamps import stamp, version_of
 from .standalone import Watches
 from .status import write_status
-from .sweep import Sweep
+from .sweep import Sweep, Sweeps
 from .traits import Traits
 
 _SOON = 0.1  # while a worker or a cache has yet to catch up
@@ -49,12 +50,8 @@ class Keeper:
         rescan: float,
     ) -> None:
         self._kit, self._book, self._key, self._rescan = kit, book, key, rescan
-        home = kit.cluster.namespace(kit.services.namespace)
-        self._home = "" if home is None else home.uid
-        record = kit.records.load(key)
-        # One that came from a backup speaks of uids that no longer exist.
-        record = record if record is None or record.home == self._home else None
-        self.served = Served(kit, key, record, work, look_again)
+        self._recording = Recording(kit, standalone=standalone)
+        self.served = Served(kit, key, self._recording.load(key), work, look_again)
         self._watches = Watches(kit, self.served, self.sweep_soon) if standalone else None
         if self._watches is not None:
             self.served.caches = self._watches
@@ -62,7 +59,7 @@ class Keeper:
         self._verdict: Verdict | None = None
         self._check_at = 0.0
         self._pause = 0.5
-        self._swept: dict[str, tuple[Active, float]] = {}
+        self._sweeps = Sweeps(kit, self.served, self._watches, rescan)
         self._reported: set[Finding] = set()
 
     def check_soon(self) -> None:
@@ -71,7 +68,7 @@ class Keeper:
         self._look_again(0)
 
     def sweep_soon(self) -> None:
-        self._swept = {}
+        self._sweeps.doubt()
         self._look_again(5)
 
     def close(self) -> None:
@@ -86,47 +83,35 @@ class Keeper:
 
     def advance(self) -> float | None:
         """Return the seconds until it should be called again, or None when all is over."""
-        current = self._book.read(self._key)
+        current, wishes = self._book.read(self._key)
         edits = refused_edits(current[1], self.served.record) if current and self._watches else []
         try:
-            findings = self._wind_up_ended(current, edits)
+            findings = self._wind_up_ended(current, wishes, edits)
         except NotYet:
             return _SOON
         if current is None:
             return None
-        obj, policy = current
-        record = self.served.record
+        policy, record = current[1], self.served.record
         if record is None or record.uid == policy.uid:
-            findings += self._bring_into_force(obj, policy, edits, {f.rule for f in findings})
+            findings += self._bring_into_force(current, edits, {f.rule for f in findings})
         findings += [Finding(r, "", why) for r, why in self.served.refusals().items()]
         self._publish(policy, findings)
         pause = min(self._check_at - time.monotonic(), _LONGEST_PAUSE)
         pause = min(pause, 2.0) if self.served.has_progress else pause
-        return _SOON if self.served.outdated_runs() else max(pause, _SOON)
+        return _SOON if self._sweeps.postponed else max(pause, _SOON)
 
     # Rules that have ended.
 
     def _wind_up_ended(
-        self, current: tuple[Object, Policy] | None, edits: list[Finding]
+        self, current: Current | None, wishes: Heard, edits: list[Finding]
     ) -> list[Finding]:
-        served, wishes = self.served, self._book.wishes(self._key)
+        served = self.served
         if (record := served.record) is None:
             self._book.forget(self._key, wishes)
             return []
-        replaced = current is None or current[1].uid != record.uid
-        if replaced:
-            live = self._kit.cluster.read(kind_of(self._key), self._key, metadata_only=True)
-            if live is not None and live.uid == record.uid:
-                raise NotYet  # the last leader knew more than our cache does
-        elif current is not None and current[1].generation < record.generation:
+        if self._is_ahead(record, current):
             raise NotYet
-
-        def as_last_seen(name: str, entry: RuleRecord) -> RuleRecord:
-            if (wish := wishes.get((record.uid, name))) is None:
-                return entry
-            return replace(entry, **wish._asdict(), accounted=entry.accounted and wish.synchronize)
-
-        served.revise_rules(as_last_seen)
+        served.revise_rules(lambda name, entry: as_wished(entry, wishes.get((record.uid, name))))
         self._book.forget(self._key, wishes)
         ended = endings(record, current, {edit.rule for edit in edits})
         if ended.keys() & served.rules.keys():
@@ -143,7 +128,7 @@ class Keeper:
                 message = f"cannot clean up after its earlier form: {error}"
                 findings.append(Finding(name, refusal(error) or "invalid", message))
         done = ended.keys() - {finding.rule for finding in findings}
-        if replaced and not findings:
+        if not findings and (current is None or current[1].uid != record.uid):
             served.revise(lambda _: None)
         else:
             served.revise_rules(lambda name, entry: None if name in done else entry)
@@ -151,71 +136,43 @@ class Keeper:
             self._check_at = 0.0
         return findings
 
+    def _is_ahead(self, record: PolicyRecord, current: Current | None) -> bool:
+        """Whether the last leader knew more than our watch has told us yet."""
+        if current is not None and current[1].uid == record.uid:
+            return current[1].generation < record.generation
+        live = self._kit.cluster.read(kind_of(self._key), self._key, metadata_only=True)
+        return live is not None and live.uid == record.uid
+
     # Rules that are to run.
 
     def _bring_into_force(
-        self, obj: Object, policy: Policy, edits: list[Finding], held: set[str]
+        self, current: Current, edits: list[Finding], held: set[str]
     ) -> list[Finding]:
+        """`held`: the rules whose earlier form could not be wound up."""
         served, now = self.served, time.monotonic()
         unwell = self._watches is not None and self._watches.is_unwell()
-        if self._verdict is None or served.policy is not policy or now >= self._check_at or unwell:
-            self.save_checkpoints()
-            self._check_at = math.inf  # before the checks, so that news during them is not lost
-            self._verdict = None
-            verdict = Checker(self._kit, policy, standalone=bool(self._watches)).verdict(edits)
-            frozen = held | {edit.rule for edit in edits}
-            served.revise(lambda record: self._recorded(record, obj, policy, verdict, frozen))
-            self._activate(policy, verdict, held)
-            self._pause = min(2 * self._pause, _LONGEST_PAUSE) if verdict.findings else 0.5
-            pause = self._pause if verdict.findings else self._rescan
-            self._verdict, self._check_at = verdict, min(self._check_at, now + pause)
+        due = unwell or now >= self._check_at or served.policy is not current[1]
+        if self._verdict is None or due:
+            self._verdict = None  # so that a check that raises is made again
+            self._verdict = self._check(current, edits, held, now)
         elif served.has_progress:
             self.save_checkpoints()
         findings = list(self._verdict.findings)
         if self._watches is not None:
             findings += self._watches.follow_downstream()
-        return findings + self._sweep(now)
+        return findings + self._sweeps.run_due(now)
 
-    def _recorded(
-        self,
-        record: PolicyRecord | None,
-        obj: Object,
-        policy: Policy,
-        verdict: Verdict,
-        frozen: set[str],
-    ) -> PolicyRecord | None:
-        rules = dict(record.rules) if record else {}
-        for rule in policy.rules:
-            if is_ours(rule) and rule.name not in frozen:
-                entry = rules.get(rule.name) or self._first_entry(obj, rule, record is None)
-                kinds = (*entry.kinds, *verdict.downstream.get(rule.name, ()))
-                entry = replace(
-                    entry,
-                    synchronize=rule.synchronize,
-                    orphan=rule.orphan_on_delete,
-                    kinds=tuple(dict.fromkeys(kinds)),
-                    accounted=entry.accounted and Traits.of(policy, rule).cleans_up,
-                    accepted=locked_part(rule),
-                )
-                if self._watches is None:  # Kyverno's webhook sees the triggers, and we do not
-                    entry = replace(entry, inherited=True, accounted=False, checkpoints={})
-                rules[rule.name] = entry
-        if not rules and record is None:
-            return None
-        reference, generation = policy.reference, policy.generation
-        return PolicyRecord(FORMAT, reference, policy.uid, generation, self._home, rules)
-
-    def _first_entry(self, obj: Object, rule: Rule, first_of_policy: bool) -> RuleRecord:
-        # The cache has dropped the managedFields, which say when the policy was last edited.
-        live = self._kit.cluster.read(obj.kind, obj.key, metadata_only=True)
-        edited = stamp(live if live is not None and obj.generation > 1 else obj).theirs
-        ready = get_condition(obj, "Ready") or {}
-        return RuleRecord(
-            identity=rule.identity,
-            since=Mark(version_of(obj), edited),
-            inherited=first_of_policy and ready.get("status") == "True",
-            clones=any(form.type == "clone" for form in rule.forms),
-        )
+    def _check(self, current: Current, edits: list[Finding], held: set[str], now: float) -> Verdict:
+        self.save_checkpoints()
+        self._check_at = math.inf  # before the checks, so that news during them is not lost
+        verdict = Checker(self._kit, current[1], standalone=bool(self._watches)).verdict(edits)
+        frozen = held | {edit.rule for edit in edits}
+        self.served.revise(lambda record: self._recording.updated(record, current, verdict, frozen))
+        self._activate(current[1], verdict, held)
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE) if verdict.findings else 0.5
+        pause = self._pause if verdict.findings else self._rescan
+        self._check_at = min(self._check_at, now + pause)
+        return verdict
 
     def _activate(self, policy: Policy, verdict: Verdict, held: set[str]) -> None:
         served, rules = self.served, {}
@@ -228,7 +185,7 @@ class Keeper:
             rules[rule.name] = active
         if self._watches is not None:
             for name, active in list(rules.items()):
-                if obstacle := self._attempt(name, lambda a=active: self._prepare(a)):  # type: ignore[misc]
+                if obstacle := obstacle_to(name, functools.partial(self._prepare, active)):
                     verdict.findings.append(obstacle)
                     del rules[name]
         self._put_in_force(rules)
@@ -247,34 +204,6 @@ class Keeper:
         self.served.put_in_force(rules)
         if self._watches is not None:
             self._watches.follow_triggers()
-
-    def _sweep(self, now: float) -> list[Finding]:
-        findings, swept, busy = [], self._swept, self.served.outdated_runs()
-        for name, active in self.served.rules.items():
-            before, when = swept.get(name, (None, 0.0))
-            # With no request there is no user, and a rule that reads one would render wrongly.
-            blind = self._watches is None and (active.rule.matches_user or active.rule.reads_user)
-            if name in busy or blind or (before is active and now < when + self._rescan):
-                continue
-            if obstacle := self._attempt(name, Sweep(self._kit, self.served, active).queue_work):
-                findings.append(obstacle)
-                continue
-            if self._watches is not None:
-                self._watches.revisit(active)
-            swept[name] = active, now
-        return findings
-
-    def _attempt(self, rule: str, step: Callable[[], None]) -> Finding | None:
-        """A step that is refused holds up only its own rule."""
-        try:
-            step()
-        except NotLeader:
-            raise
-        except (*FORESEEN, TimeoutError) as error:
-            if is_passing(error) and not isinstance(error, TimeoutError):
-                raise
-            return Finding(rule, refusal(error) or "invalid", str(error))
-        return None
 
     def _publish(self, policy: Policy, findings: list[Finding]) -> None:
         # One with no reason was reported by the run that met it.

@@ -55,9 +55,9 @@ class Policies(Controller[Key]):
     def reconcile(self, request: Request[Key]) -> Requeue | None:
         key = request.key
         if (keeper := self._keepers.get(key)) is None:
-            current = self.book.read(key)
+            current, wishes = self.book.read(key)
             if current is None and not self._kit.records.exists(key):
-                self.book.forget(key, self.book.wishes(key))
+                self.book.forget(key, wishes)
                 return None
             try:
                 keeper = self._new_keeper(key, look_again=lambda s: self.enqueue(key, after=s))

@@ -5,14 +5,57 @@ each kind, and it writes nothing itself. Downstream objects are listed before tr
 trigger that the second list lacks is gone, and not merely new.
 """
 
+import threading
 from collections.abc import Iterator
 
 from ....machinery import Kind, Object
 from ....policy import Trigger
+from .checks import Finding, obstacle_to
 from .kit import Kit
 from .ownership import handle, handles, pair_of
 from .pairs import GONE, REFRESH, SCAN, Pair
 from .served import Active, Served
+from .standalone import Watches
+
+
+class Sweeps:
+    """Knows which of one policy's rules are due for a sweep."""
+
+    def __init__(self, kit: Kit, served: Served, watches: Watches | None, rescan: float) -> None:
+        self._kit, self._served, self._watches, self._rescan = kit, served, watches, rescan
+        self._swept: dict[Active, float] = {}
+        self._in_doubt = threading.Event()
+        self.postponed = False
+        """Whether the last call left one out, since a worker still ran its earlier form."""
+
+    def doubt(self) -> None:
+        """Make the synchronized rules due: a patch need not be repeatable. For any thread."""
+        self._in_doubt.set()
+
+    def run_due(self, now: float) -> list[Finding]:
+        if self._in_doubt.is_set():
+            self._in_doubt.clear()
+            self._swept = {a: when for a, when in self._swept.items() if not a.rule.synchronize}
+        rules, busy = self._served.rules, self._served.outdated_runs()
+        self.postponed = bool(busy)
+        self._swept = {
+            active: when
+            for active, when in self._swept.items()
+            if active in rules.values() and now < when + self._rescan
+        }
+        findings = []
+        for name, active in rules.items():
+            # With no request there is no user, and a rule that reads one would render wrongly.
+            blind = self._watches is None and (active.rule.matches_user or active.rule.reads_user)
+            if name in busy or blind or active in self._swept:
+                continue
+            if obstacle := obstacle_to(name, Sweep(self._kit, self._served, active).queue_work):
+                findings.append(obstacle)
+                continue
+            if self._watches is not None:
+                self._watches.revisit(active)
+            self._swept[active] = now
+        return findings
 
 
 class Sweep:
