@@ -6,33 +6,27 @@ one that has succeeded is not run again when another fails.
 """
 
 import contextlib
-import threading
 import time
-from collections import deque
-from collections.abc import Hashable
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .....client import ApiError, Conflict, NotFound, NotLeader, UnknownKind
+from .....client import Conflict, NotFound, UnknownKind
 from .....machinery import Key, Object, Stop
 from .....workqueue import ExponentialBackoff
 from .... import Controller, Request, Requeue
 from ...services import UPDATE_REQUESTS
 from ...services import served as served_version
 from ..book import Book, kind_of
-from ..failures import TRIES, RuleFailed, is_passing
+from ..failures import TRIES
 from ..kit import Kit
-from ..ownership import is_from, pair_of
 from ..served import Served
-from ..stamps import seconds
-from .errand import Errand, NotSo
+from .attempt import Attempt, Progress
 from .names import Names
 from .orders import BadRequest, Order
+from .room import Room
 
 _FIRST_PAUSE = 0.5  # after a failure; it doubles
 _STATELESS_FOR = 60.0  # then its maker has died between creating it and setting Pending
-_RECENT_FOR = 60.0  # an admission request lasts 30 s at most
-_POLICY_PAUSE = 0.25
+_POLICY_PAUSES = (0.25, 30.0)  # the shortest and longest, until its policy is in force
 
 
 class Part(NamedTuple):
@@ -41,27 +35,6 @@ class Part(NamedTuple):
 
     def __str__(self) -> str:
         return str(self.request) if self.item is None else f"{self.request}[{self.item}]"
-
-
-@dataclass
-class _Progress:
-    """What is kept between the tries of a request."""
-
-    uid: str
-    tries: int
-    not_before: float = 0.0
-    done: set[int] = field(default_factory=set)
-    patched: set[Hashable] = field(default_factory=set)
-
-
-@dataclass
-class _Try:
-    request: Object
-    order: Order
-    progress: _Progress
-    asked_at: float
-    left: set[int]
-    errors: list[str] = field(default_factory=list)
 
 
 def _summary(request: Object) -> dict[str, Any]:
@@ -87,11 +60,8 @@ class UpdateRequests(Controller[Part]):
         )
         self._kit, self._book, self._served = kit, book, served
         self._names = Names(kit.cluster)
-        self._most_open = 2 * workers
-        self._lock = threading.Lock()  # guards the three fields below, and each _Try
-        self._progress: dict[Key, _Progress] = {}
-        self._open: dict[Key, _Try | None] = {}  # with several items; None while it is being read
-        self._next_to_open = deque[Key]()
+        self._places = 2 * workers
+        self._begin_term()
         if (kind := served_version(kit.client, UPDATE_REQUESTS)) is None:
             raise UnknownKind("the cluster has no UpdateRequests: install Kyverno's CRDs")
         self._requests = kit.informers.get(
@@ -101,27 +71,35 @@ class UpdateRequests(Controller[Part]):
         kit.services.metrics.count_update_requests(lambda: self._requests.status().objects)
 
     def run(self, stop: Stop) -> None:
-        self._progress, self._open, self._next_to_open = {}, {}, deque()
+        self._begin_term()
         super().run(stop)
 
     def reconcile(self, request: Request[Part]) -> Requeue | None:
         key, item = request.key
-        attempt = self._open.get(key)
+        attempt = self._room.attempt(key)
         if item is not None:
-            if attempt is not None and item in attempt.left:
+            if attempt is not None and item in attempt.left():
                 self._run_item(attempt, item)
-                if not attempt.left:
+                if not attempt.left():
                     self.enqueue(Part(key))
             return None
-        if attempt is not None and attempt.left:
+        if attempt is not None and attempt.left():
             return None
+        self._room.leave(key)
         try:
             return self._finish(attempt, request) if attempt else self._begin(key, request)
         except NotFound:  # deleted under us
             self._progress.pop(key, None)
             return None
         finally:
-            self._make_room(key)
+            if self._room.attempt(key) is None:
+                self._room.leave(key)
+            if (waiting := self._room.next()) is not None:
+                self.enqueue(Part(waiting))
+
+    def _begin_term(self) -> None:
+        self._progress: dict[Key, Progress] = {}  # each entry is its own request's to change
+        self._room, self._began = Room(self._places), time.monotonic()
 
     def _begin(self, key: Key, request: Request[Part]) -> Requeue | None:
         summary = self._requests.lister.get(key)
@@ -130,9 +108,23 @@ class UpdateRequests(Controller[Part]):
             return None
         if (pause := self._pause_for(summary)) is not None:
             return Requeue(after=pause) if pause > 0 else None
-        if summary.at("items") > 1 and not self._reserve(key):
+        large = summary.at("items") > 1
+        if (large and not self._room.enter(key)) or not (attempt := self._open(summary, request)):
             return None
-        whole = self._kit.client.get(summary.kind, key)
+        attempt.delete_listed(policy_is_gone=self._book.cached(attempt.order.policy) is None)
+        left = attempt.left()
+        if large and len(left) > 1:
+            self._room.settle(key, attempt)
+            for item in left:
+                self.enqueue(Part(key, item))
+            return None
+        for item in left:
+            self._run_item(attempt, item)
+        return self._finish(attempt, request)
+
+    def _open(self, summary: Object, request: Request[Part]) -> Attempt | None:
+        """Read it whole and make it Pending. None if there is nothing to run."""
+        whole = self._kit.client.get(summary.kind, summary.key)
         state = whole.at("status", "state", default="")
         if state == "Completed":
             self._remove(whole)
@@ -146,20 +138,11 @@ class UpdateRequests(Controller[Part]):
             request.log.error("dropping it: %s", error)
             self._remove(whole)
             return None
-        progress = self._progress.pop(key, None)
+        progress = self._progress.get(whole.key)
         if progress is None or progress.uid != whole.uid:
-            progress = _Progress(whole.uid, whole.at("status", "retryCount", default=0))
-        left = set(range(len(order.items))) - progress.done
-        attempt = _Try(whole, order, progress, summary.at("seen"), left)
-        self._delete_listed(order)
-        if len(left) > 1 and key in self._open:
-            self._open[key] = attempt
-            for item in sorted(left):
-                self.enqueue(Part(key, item))
-            return None
-        for item in sorted(left):
-            self._run_item(attempt, item)
-        return self._finish(attempt, request)
+            tries = whole.at("status", "retryCount", default=0)
+            progress = self._progress[whole.key] = Progress(whole.uid, tries)
+        return Attempt(self._kit, whole, order, progress, summary.at("seen"))
 
     def _pause_for(self, summary: Object) -> float | None:
         """How long it has to wait; 0 until it changes, or None if it need not."""
@@ -175,7 +158,9 @@ class UpdateRequests(Controller[Part]):
             return float(due - now)
         with contextlib.suppress(AttributeError, ValueError):  # reading the order reports it
             if not self._is_known(Key.parse(summary.at("policy"))):
-                return _POLICY_PAUSE
+                shortest, longest = _POLICY_PAUSES
+                waited: float = now - max(summary.at("seen"), self._began)
+                return min(max(waited / 2, shortest), longest)
         return None
 
     def _is_known(self, policy: Key) -> bool:
@@ -188,56 +173,21 @@ class UpdateRequests(Controller[Part]):
             serving and (serving.uid, serving.generation) == (cached.uid, cached.generation)
         )
 
-    def _delete_listed(self, order: Order) -> None:
-        """How Kyverno's own background controller asks for the clean-up after a rule."""
-        gone = self._book.cached(order.policy) is None
-        rules = {item.rule for item in order.items if item.delete_downstream}
-        for kind, key, uid in order.listed if order.generates and (gone or rules) else ():
-            with contextlib.suppress(UnknownKind, ValueError):
-                obj = self._kit.cluster.read(kind, key, metadata_only=True)
-                if obj is None or uid not in ("", obj.uid):
-                    continue
-                if is_from(obj, order.policy) and (gone or pair_of(obj).rule in rules):
-                    self._kit.ownership.delete(obj)
+    def _run_item(self, attempt: Attempt, index: int) -> None:
+        attempt.run(index, self._served.get(attempt.order.policy), self._names)
 
-    def _run_item(self, attempt: _Try, index: int) -> None:
-        """An outage is raised, and costs the request no try."""
-        item, served = attempt.order.items[index], self._served.get(attempt.order.policy)
-        created = seconds(attempt.request.at("metadata", "creationTimestamp"))
-        recent, error = time.time() - created < _RECENT_FOR, None
-        with served.running(item.rule) if served else contextlib.nullcontext() as active:
-            try:
-                if served is not None and active is not None:
-                    errand = Errand(self._kit, served, active, attempt.order, item, recent=recent)
-                    errand.run(self._names, attempt.asked_at, attempt.progress.patched)
-                elif served and served.policy and (why := _why_not(served, item.rule)):
-                    error = why
-            except (ApiError, NotSo, RuleFailed, ValueError) as failure:
-                causes = failure.errors if isinstance(failure, RuleFailed) else [failure]
-                if isinstance(failure, NotLeader) or all(map(_is_outage, causes)):
-                    raise
-                error = str(failure)
-        with self._lock:
-            attempt.left.discard(index)
-            if error is None:
-                attempt.progress.done.add(index)
-            else:
-                attempt.errors.append(error)
-
-    def _finish(self, attempt: _Try, request: Request[Part]) -> Requeue | None:
+    def _finish(self, attempt: Attempt, request: Request[Part]) -> Requeue | None:
         whole, progress = attempt.request, attempt.progress
-        self._progress[whole.key] = progress  # so that a failed write runs nothing twice
-        if not attempt.errors:
+        if not attempt.failures:
             self._remove(self._set_status(whole, state="Completed", message=""))
             return None
-        message = "; ".join(attempt.errors[:10])
+        message = "; ".join(failure.message for failure in attempt.failures[:10])
         progress.tries += 1
         if progress.tries >= TRIES:
             request.log.error("gave up after %d tries: %s", progress.tries, message)
             served = self._served.get(attempt.order.policy)
             if served is not None and served.policy is not None:
-                failed = min(set(range(len(attempt.order.items))) - progress.done)
-                rule = attempt.order.items[failed].rule
+                rule = attempt.failures[0].rule
                 self._kit.report(served.policy, rule, f"gave up on {whole.name}: {message}")
             self._remove(whole)
             return None
@@ -256,31 +206,3 @@ class UpdateRequests(Controller[Part]):
         with contextlib.suppress(NotFound, Conflict):
             self._kit.client.delete(whole.kind, whole.key, uid=whole.uid)
         self._progress.pop(whole.key, None)
-
-    def _reserve(self, key: Key) -> bool:
-        """Only so many requests have their items in the queue, which bounds the memory."""
-        with self._lock:
-            if len(self._open) >= self._most_open:
-                self._next_to_open.append(key)
-                return False
-            self._open[key] = None
-            return True
-
-    def _make_room(self, key: Key) -> None:
-        with self._lock:
-            attempt = self._open.get(key)
-            if attempt is None or not attempt.left:
-                self._open.pop(key, None)
-            if self._next_to_open and len(self._open) < self._most_open:
-                self.enqueue(Part(self._next_to_open.popleft()))
-
-
-def _why_not(served: Served, rule: str) -> str | None:
-    """A rule that is gone asks for nothing. One that is faulty is a failure."""
-    problems = served.policy.problems if served.policy else ()
-    return next((str(p) for p in problems if p.rule in ("", rule)), None)
-
-
-def _is_outage(error: Exception) -> bool:
-    """A server that fails a request has answered, and may do so for ever."""
-    return is_passing(error) and getattr(error, "code", 0) < 500

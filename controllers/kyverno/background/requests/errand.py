@@ -11,9 +11,10 @@ from .....machinery import Key, Kind, KubeloopError, Object
 from .....policy import Manifest, Skipped, Trigger
 from ..failures import RuleFailed
 from ..kit import Kit
-from ..pairs import CREATE, DELETE, REFRESH, UPDATE, Due, Pair
+from ..pairs import CREATE, DELETE, REFRESH, UPDATE, Change, Due, Pair
 from ..run import Run
 from ..served import Active, Served
+from ..writer import content
 from .names import Names
 from .orders import Item, Order
 
@@ -49,7 +50,10 @@ class Errand:
                 if not (failure.lacks_only_sources and live):
                     raise
                 # Requests run out of tries, and a source may come at any time.
-                self._served.ledger.add(pair, Due(refresh=True, scan=True), after=_SETTLING_TIME)
+                operation = self._order.operation
+                changes = (Change(operation),) if operation in (CREATE, UPDATE) else ()
+                due = Due(changes, refresh=True, scan=True)
+                self._served.ledger.add(pair, due, after=_SETTLING_TIME)
                 if not self._item.delete_downstream:
                     raise
         if self._recent and live and self._active.rule.synchronize and not self._order.admission:
@@ -87,6 +91,8 @@ class Errand:
         order, alive = self._order, live is not None and live.deletion_timestamp is None
         if order.generates and order.operation == DELETE and alive:
             raise NotSo(f"the trigger {self._item.trigger} has not been deleted")
+        if order.generates and live is not None and self._is_ahead_of(live):
+            raise NotSo(f"the trigger {self._item.trigger} has not been updated")
         if self._item.delete_downstream and order.generates:
             if not self._active.rule.synchronize:
                 return
@@ -102,18 +108,22 @@ class Errand:
         elif result.cause == "match" and order.generates:
             raise NotSo(f"the trigger {self._item.trigger} no longer matches: {result.message}")
 
+    def _is_ahead_of(self, live: Object) -> bool:
+        """Whether it announces a change that is not stored. An update may change nothing."""
+        new, old = (self._order.admission.get(name) or {} for name in ("object", "oldObject"))
+        return (
+            self._order.operation == UPDATE
+            and _metadata(old).get("resourceVersion") == live.resource_version
+            and (content(new), new.get("status")) != (content(old), old.get("status"))
+        )
+
     def _is_to_go(self, run: Run, live: Object) -> bool:
         """Whether a clean-up for a living trigger is one, and not a run that prunes or repairs."""
-        order = self._order
-        if order.operation != UPDATE:
+        if self._order.operation != UPDATE:
             # It is about a deleted source, and only that source's copies go.
             return all(form.type == "data" for form in self._active.rule.forms)
-        if not isinstance(run.evaluate(self._trigger(live), any_operation=True), Skipped):
-            before = _metadata(order.admission.get("oldObject")).get("resourceVersion")
-            if before == live.resource_version:
-                raise NotSo(f"the trigger {self._item.trigger} has not been updated")
-            return False  # it has come to match again
-        return True
+        # It may have come to match again.
+        return isinstance(run.evaluate(self._trigger(live), any_operation=True), Skipped)
 
     def _trigger(self, live: Object | None) -> Trigger:
         order, admission = self._order, self._order.admission

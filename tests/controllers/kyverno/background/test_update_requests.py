@@ -127,9 +127,10 @@ class Admission(World):
         with self.client.watch(self.kind, resource_version=version, **options) as events:
             for event in events:
                 if event.type == "DELETED":
-                    return seen
+                    break
                 if event.type == "MODIFIED":
                     seen.append(event.object["status"])
+        return seen
 
     def _reference(self, trigger, *, named):
         reference = {"apiVersion": "v1", "kind": "ConfigMap", "namespace": trigger.namespace}
@@ -304,3 +305,45 @@ def test_a_request_for_a_policy_that_is_gone_deletes_only_what_is_listed_and_its
     world.done(world.ask(trigger, delete=True, generatedResources=listed))
     assert (world.value("a"), world.value("b")) == (None, "1")
     assert world.get("a", CONFIG_MAP) is not None
+
+
+@only_ours
+def test_a_request_that_is_ahead_of_its_update_waits_for_it(world):
+    world.policy(world.rule(synchronize=True, value="{{ request.object.data.size }}"))
+    old = world.trigger(size="1")
+    announced = world.get("a", CONFIG_MAP)
+    announced["data"]["size"] = "2"
+    request = world.ask(announced, "UPDATE", old=old)
+
+    def has_been_tried():
+        current = world.get(str(request.key), world.kind)
+        return current is None or current.at("status", "retryCount")
+
+    eventually(has_been_tried, timeout=60)
+    world.edit(size="2")
+    world.done(request)
+    assert world.value() == "2"
+
+
+@only_ours
+def test_a_listed_object_that_may_not_be_read_fails_the_request_and_spares_the_rest(world):
+    world.policy(world.rule())
+    trigger = world.serve()
+    world.delete_policy()
+    place = {"apiVersion": "v1", "namespace": world.name, "name": "copy-of-a"}
+    listed = [place | {"kind": "Secret"}, place | {"kind": "ConfigMap"}]
+    request = world.ask(trigger, delete=True, generatedResources=listed)
+    status = eventually(lambda: world.get(str(request.key), world.kind).at("status", "message"))
+    assert "secrets" in status
+    assert world.value() is None
+    world.client.delete(world.kind, request.key)
+
+
+@only_ours
+def test_a_source_that_comes_after_the_request_has_gone_is_cloned_for_a_creation(world):
+    world.policy(world.rule("clone", match=world.match(operations=["CREATE"])))
+    request = world.ask(world.trigger(), "CREATE")
+    eventually(lambda: world.get(str(request.key), world.kind).at("status", "retryCount"))
+    world.client.delete(world.kind, request.key)
+    world.source()
+    world.becomes("1")
