@@ -17,7 +17,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from kubeloop.testing import ControlPlane
+from kubeloop.testing import ControlPlane, eventually
 
 ROOT = Path(__file__).resolve().parents[2]
 CORPUS = ROOT.parent / "shared" / "corpus" / "kyverno"
@@ -54,6 +54,7 @@ def cluster(crds, log):
                 stderr=output,
             )
         try:
+            eventually(lambda: "became leader" in log.read_text(), timeout=180, message=str(log))
             yield environment
         finally:
             controller.terminate()
