@@ -3,6 +3,7 @@
 When none does, the error counts what each filter left, so that the user sees which one to loosen.
 """
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -50,10 +51,11 @@ def select(
         counts.append(f"after-{step}={len(kept)}")
         return kept
 
+    limited = any(o.kubernetes for o in offers)
     offers = counted("prereleases-filter", (o for o in offers if _wanted(o.version, selection)))
-    if IGNORE_KUBERNETES not in install.annotations:
-        cluster = kubernetes_version() if any(o.kubernetes for o in offers) else None
-        fitting = (o for o in offers if cluster is None or _fits(cluster, o.kubernetes))
+    if limited and IGNORE_KUBERNETES not in install.annotations:
+        cluster = functools.cache(kubernetes_version)
+        fitting = (o for o in offers if not o.kubernetes or _fits(cluster(), o.kubernetes))
         offers = counted("kubernetes-version-check", fitting)
     if IGNORE_CONTROLLER not in install.annotations:
         fitting = (o for o in offers if _fits(controller_version, o.controller))

@@ -90,3 +90,10 @@ def test_an_empty_result_counts_what_each_filter_that_ran_has_left():
     )
     skipping = refusal(offers[3:], {}, annotations=(IGNORE_KUBERNETES, IGNORE_CONTROLLER))
     assert skipping.endswith("(details: all=1 -> after-prereleases-filter=0)")
+
+
+def test_the_kubernetes_check_is_not_counted_for_a_package_that_has_no_such_limit():
+    assert refusal([offered("1.0.0")], {"constraints": "5.0.0"}).endswith(
+        "(details: all=1 -> after-prereleases-filter=1 -> "
+        "after-kapp-controller-version-check=1 -> after-constraints-filter=0)"
+    )
