@@ -102,7 +102,9 @@ class Publisher:
             for step in [untried.pop()] if untried else self._replan(change, label):
                 try:
                     self._write(step)
-                except AlreadyExists as error:
+                except (AlreadyExists, NotFound) as error:
+                    if isinstance(error, NotFound) and step.verb == "create":
+                        raise  # it is the namespace that has gone
                     raise Conflict(str(error), code=409, reason="Conflict") from error
 
         try:

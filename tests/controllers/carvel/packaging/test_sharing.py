@@ -12,11 +12,12 @@ from carvel_support.packages import (
     sync_again,
 )
 
-from kubeloop import Key
+from kubeloop import Key, Stop
 from kubeloop.controllers.carvel.apiserver.resources import PACKAGES
 from kubeloop.controllers.carvel.kinds import PACKAGE, PACKAGE_METADATA
 from kubeloop.controllers.carvel.packaging.entries import Entry
 from kubeloop.controllers.carvel.packaging.errors import PackagingError
+from kubeloop.controllers.carvel.packaging.publisher import Publisher
 
 ONE = f"{REF}.1.0.0"
 
@@ -122,6 +123,21 @@ def test_repositories_that_race_for_the_same_packages_all_succeed(tenant):
     for repo in repos:
         tenant.succeeds(repo)
     assert len(owners(tenant)) == 30
+
+
+def test_a_package_that_goes_just_before_it_is_taken_over_is_made_anew(tenant):
+    class Outrun:
+        def __getattr__(self, name):
+            return getattr(tenant.client, name)
+
+        def update(self, obj):
+            tenant.delete(by_hand)
+            return tenant.client.update(obj)
+
+    (by_hand,) = offer(tenant, package())
+    entry = Entry.of(PACKAGES, package(), tenant.namespace, [])
+    Publisher(Outrun(), tenant.key("repo"), Stop()).publish([entry])
+    assert owners(tenant) == {ONE: "repo"}
 
 
 def replaces(offered, present):
