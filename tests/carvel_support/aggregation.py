@@ -93,19 +93,35 @@ def package_api(plane, *, kubeconfig=None, **changes):
     a process of its own: tests that share it would be blamed for its connections' threads.
     """
     port = free_port()
-    with plane.client() as client:
-        register(client, port)
-        create_namespace(client, GLOBAL_NAMESPACE)
     arguments = [str(kubeconfig or plane.kubeconfig), str(port), json.dumps(changes)]
-    with subprocess.Popen(
-        [sys.executable, __file__, *arguments],
-        env={**plane.environment(), "PYTHONSAFEPATH": "1"},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-    ) as process:
+    with (
+        _registered(plane, port),
+        subprocess.Popen(
+            [sys.executable, __file__, *arguments],
+            env={**plane.environment(), "PYTHONSAFEPATH": "1"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        ) as process,
+    ):
         assert process.stdout.readline() == b"ready\n", "the package API did not start"
         yield port
     assert process.returncode == 0
+
+
+@contextlib.contextmanager
+def _registered(plane, port):
+    """Afterwards the APIService is as it was before, so that others can share the plane."""
+    with plane.client() as client:
+        before = client.list(API_SERVICE, field_selector={"metadata.name": API_SERVICE_KEY.name})
+        register(client, port)
+        create_namespace(client, GLOBAL_NAMESPACE)
+        try:
+            yield
+        finally:
+            if before:
+                client.patch(API_SERVICE, API_SERVICE_KEY, {"spec": before[0]["spec"]})
+            else:
+                client.delete(API_SERVICE, API_SERVICE_KEY)
 
 
 def _serve_until_stdin_closes(kubeconfig, port, changes):

@@ -1,4 +1,4 @@
-"""One control plane for this folder, with a server that has only kapp-controller's own rights."""
+"""For this folder, the APIService leads to a server that has only kapp-controller's own rights."""
 
 import base64
 import http.client
@@ -14,9 +14,8 @@ import yaml
 from carvel_support import aggregation
 
 from kubeloop import Key
-from kubeloop.controllers.carvel import crds
 from kubeloop.controllers.carvel.kinds import API_SERVICE, PACKAGE, PACKAGE_METADATA
-from kubeloop.testing import ControlPlane, MissingControllerManager
+from kubeloop.testing import ControlPlane
 
 HERE = Path(__file__).parent
 
@@ -28,22 +27,12 @@ class Cluster(NamedTuple):
 
 
 @pytest.fixture(scope="package")
-def cluster(require):
-    plane = ControlPlane(controller_manager=True)
-    try:
-        plane.start()
-    except MissingControllerManager as error:
-        require(False, str(error))
-    try:
-        plane.install_crds(*crds.load("internalpackages", "internalpackagemetadatas"))
-        with plane.client() as client:
-            for manifest in yaml.safe_load_all((HERE / "rbac.yaml").read_text()):
-                client.create(manifest)
-        kubeconfig = plane.kubeconfig_for(user="package-api")
-        with aggregation.package_api(plane, kubeconfig=kubeconfig, review_ttl=0) as port:
-            yield Cluster(plane, port, kubeconfig)
-    finally:
-        plane.stop()
+def cluster(carvel_plane, admin):
+    for manifest in yaml.safe_load_all((HERE / "rbac.yaml").read_text()):
+        admin.apply(manifest)
+    kubeconfig = carvel_plane.kubeconfig_for(user="package-api")
+    with aggregation.package_api(carvel_plane, kubeconfig=kubeconfig, review_ttl=0) as port:
+        yield Cluster(carvel_plane, port, kubeconfig)
 
 
 @pytest.fixture(scope="package")

@@ -99,8 +99,12 @@ def test_openapi_names_nothing_that_is_not_served(kube_client):
 
 
 def test_what_is_invalid_is_refused_with_its_field(kubectl, packages, metadatas):
+    misnamed = (
+        'is invalid: metadata.name: Invalid value: "notThis": '
+        "must be <spec.refName> + '.' + <spec.version>"
+    )
     for manifest, complaint in (
-        (packages.manifest(metadata={"name": "notThis"}), "is invalid: metadata.name"),
+        (packages.manifest(metadata={"name": "notThis"}), misnamed),
         (metadatas.manifest("Not a name"), "is invalid: metadata.name"),
         (packages.manifest(colour="red"), 'unknown field "spec.colour"'),
     ):

@@ -10,8 +10,8 @@ import threading
 import pytest
 from carvel_support import aggregation
 
-from kubeloop import Client, Stop
-from kubeloop.controllers.carvel.apiserver import ApiServer
+from kubeloop import Client, Key, Stop
+from kubeloop.controllers.carvel.apiserver import ApiServer, ca_bundle
 from kubeloop.controllers.carvel.kinds import API_SERVICE
 from kubeloop.informers import InformerFactory
 from kubeloop.machinery import KubeloopError, WaitTimeout
@@ -224,9 +224,7 @@ def test_waiting_ends_at_its_timeout_or_its_stop(kube_client):
         server.wait_until_ready(0)
 
 
-def test_a_start_that_cannot_succeed_says_why(
-    cluster, kube_client, certificates, full_control_plane
-):
+def test_a_start_that_cannot_succeed_says_why(cluster, kube_client, certificates, monkeypatch):
     def failure(client, port, folder=certificates):
         options = aggregation.loopback_options(port, certificate_folder=folder)
         with InformerFactory(kube_client) as informers:
@@ -243,5 +241,5 @@ def test_a_start_that_cannot_succeed_says_why(
     assert "writable volume" in failure(kube_client, aggregation.free_port(), not_a_folder)
     with Client.connect(cluster.plane.kubeconfig_for(user="nobody")) as nobody:
         assert 'cannot get resource "apiservices"' in failure(nobody, aggregation.free_port())
-    with full_control_plane.client() as bare:  # where nothing is registered
-        assert "does not exist. Apply" in failure(bare, aggregation.free_port())
+    monkeypatch.setattr(ca_bundle, "API_SERVICE_KEY", Key("", "v1.unregistered.example.com"))
+    assert "does not exist. Apply" in failure(kube_client, aggregation.free_port())

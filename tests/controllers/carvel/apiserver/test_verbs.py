@@ -40,6 +40,19 @@ def test_a_package_is_stored_as_kapp_controller_stores_it(packages, kube_client)
     assert managers(created) == {("kubeloop", "Update", PACKAGE.api_version)}
 
 
+def test_a_package_that_go_s_encoder_wrote_opens_and_can_be_written_back(packages, kube_client):
+    nulls = {"releasedAt": None, "valuesSchema": {"openAPIv3": None}}
+    stored = packages.manifest("pkg.test.carvel.dev", **nulls)
+    stored["apiVersion"], stored["kind"] = INTERNAL_PACKAGE
+    stored["metadata"]["name"] = "e1lmebjkclpn8bj3c5p7cpbc5pi6athe64n30bhg"
+    stored = kube_client.create(stored)
+
+    found = packages.get("pkg.test.carvel.dev.1.0.0")
+    assert (found.uid, found["spec"]) == (stored.uid, stored["spec"])
+    found["spec"].update(nulls)
+    assert kube_client.update(found).resource_version == stored.resource_version
+
+
 def test_metadata_that_is_stored_already_opens_under_its_own_name(metadatas):
     stored = metadatas.through(kind=INTERNAL_PACKAGE_METADATA).create(displayName="App")
 

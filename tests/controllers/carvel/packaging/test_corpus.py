@@ -83,42 +83,6 @@ def labelled(client, label):
     return [obj for found in lists for obj in found]
 
 
-def test_cert_manager_installs_takes_new_values_and_leaves_nothing(tenant, upstream, registry):
-    client, folder = tenant.client, upstream / "examples/cert-manager-tce-pkg"
-    image, pinned = push(registry, "cert-manager", folder / "bundle")
-    (package,) = documents(folder / "pkg.yml")
-    del package["spec"]["releasedAt"]  # which PyYAML has made a datetime of
-    app = package["spec"]["template"]["spec"]
-    app.update(fetch=[{"imgpkgBundle": {"image": image}}], deploy=kapp("--wait=false"))
-    offer(tenant, package)
-    tenant.make_cluster_admin()
-    tenant.secret("values", {"values.yml": "namespace: certs-one"})
-    values = [{"secretRef": {"name": "values"}}]
-    certs = install(tenant, "1.8.0", ref=package["spec"]["refName"], values=values)
-
-    tenant.succeeds(certs)
-    made = tenant.get(APP, certs.name)
-    label = made.at("status", "deploy", "kapp", "associatedResources", "label")
-    assert "Op:      46 create" in made.at("status", "deploy", "stdout")
-    assert len(labelled(client, label)) >= 46
-    pods = (d.at("spec", "template", "spec") for d in client.list(DEPLOYMENT, label_selector=label))
-    assert {container["image"] for pod in pods for container in pod["containers"]} == pinned
-
-    tenant.secret("values", {"values.yml": "namespace: certs-two"})
-    tenant.status_when(made, lambda status: status.get("consecutiveReconcileSuccesses") == 2)
-
-    def places():
-        return [each.namespace for each in client.list(DEPLOYMENT, label_selector=label)]
-
-    eventually(lambda: places() == ["certs-two"] * 3, timeout=PATIENCE)
-
-    tenant.delete(certs)
-    tenant.goes(certs)
-    assert labelled(client, label) == []
-    assert tenant.names(APP) | tenant.names(CONFIG_MAP) <= {"kube-root-ca.crt"}
-    eventually(lambda: tenant.names(SECRET) == {"values"}, timeout=PATIENCE)
-
-
 def test_upstream_s_repository_bundle_syncs_twice_and_is_removed(tenant, upstream, registry):
     image, pinned = push(registry, "test-repo", upstream / "bundles/kc-e2e-test-repo")
     repo = repository(tenant, fetch={"imgpkgBundle": {"image": image}})
@@ -158,3 +122,40 @@ def test_an_image_that_imgpkg_wrote_is_a_repository(tenant, upstream, registry):
     source = {"image": {"url": f"{registry.host}/secret-test/test-repo"}}
     tenant.succeeds(repository(tenant, fetch=source))
     assert tenant.names(PACKAGE) == {"pkg.test.carvel.dev.1.0.0"}
+
+
+# Last, since it needs the garbage collector, which looks for new kinds only every 30 s.
+def test_cert_manager_installs_takes_new_values_and_leaves_nothing(tenant, upstream, registry):
+    client, folder = tenant.client, upstream / "examples/cert-manager-tce-pkg"
+    image, pinned = push(registry, "cert-manager", folder / "bundle")
+    (package,) = documents(folder / "pkg.yml")
+    del package["spec"]["releasedAt"]  # which PyYAML has made a datetime of
+    app = package["spec"]["template"]["spec"]
+    app.update(fetch=[{"imgpkgBundle": {"image": image}}], deploy=kapp("--wait=false"))
+    offer(tenant, package)
+    tenant.make_cluster_admin()
+    tenant.secret("values", {"values.yml": "namespace: certs-one"})
+    values = [{"secretRef": {"name": "values"}}]
+    certs = install(tenant, "1.8.0", ref=package["spec"]["refName"], values=values)
+
+    tenant.succeeds(certs)
+    made = tenant.get(APP, certs.name)
+    label = made.at("status", "deploy", "kapp", "associatedResources", "label")
+    assert "Op:      46 create" in made.at("status", "deploy", "stdout")
+    assert len(labelled(client, label)) >= 46
+    pods = (d.at("spec", "template", "spec") for d in client.list(DEPLOYMENT, label_selector=label))
+    assert {container["image"] for pod in pods for container in pod["containers"]} == pinned
+
+    tenant.secret("values", {"values.yml": "namespace: certs-two"})
+    tenant.status_when(made, lambda status: status.get("consecutiveReconcileSuccesses") == 2)
+
+    def places():
+        return [each.namespace for each in client.list(DEPLOYMENT, label_selector=label)]
+
+    eventually(lambda: places() == ["certs-two"] * 3, timeout=PATIENCE)
+
+    tenant.delete(certs)
+    tenant.goes(certs)
+    assert labelled(client, label) == []
+    assert tenant.names(APP) | tenant.names(CONFIG_MAP) <= {"kube-root-ca.crt"}
+    eventually(lambda: tenant.names(SECRET) == {"values"}, timeout=PATIENCE)

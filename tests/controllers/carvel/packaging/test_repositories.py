@@ -1,9 +1,10 @@
 import subprocess
 
+import pytest
 import yaml
 from carvel_support import tar_of
 from carvel_support.aggregation import GLOBAL_NAMESPACE
-from carvel_support.controller import PATIENCE, config_map, manifest
+from carvel_support.controller import PATIENCE, Tenant, config_map, manifest
 from carvel_support.packages import (
     OWNER,
     REF,
@@ -50,6 +51,23 @@ def image_of(tenant):
     return tenant.get(PACKAGE, ONE).at("spec", "template", "spec", "fetch")[0]["imgpkgBundle"]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def doomed_namespace(controller, admin):
+    """kube-controller-manager takes 13 s of pauses over it, which pass while other tests run."""
+    tenant = Tenant(admin)
+    tenant.succeeds(repository(tenant, package(), package_metadata()))
+    tenant.succeeds(install(tenant))
+    return tenant, admin.delete(NAMESPACE, Key("", tenant.namespace))
+
+
+@pytest.fixture(scope="module")
+def missing_bundle(controller, admin, registry):
+    """Its fetch pauses for 4 s between tries, so the first test with a registry starts it."""
+    tenant = Tenant(admin)
+    return tenant, repository(tenant, fetch={"imgpkgBundle": {"image": f"{registry.host}/absent"}})
+
+
+@pytest.mark.usefixtures("missing_bundle")
 def test_a_bundle_s_packages_appear_with_their_images_pinned(tenant, registry):
     tag, pinned = f"{registry.host}/shop:1", f"{registry.host}/shop@sha256:{'a' * 64}"
     files = tree(package_metadata(), from_bundle(tag)) | lock({tag: pinned})
@@ -116,8 +134,8 @@ def test_a_change_to_the_config_map_that_holds_the_files_is_a_sync(tenant):
     eventually(lambda: tenant.names(PACKAGE) == {TWO}, timeout=PATIENCE)
 
 
-def test_a_missing_bundle_fails_the_fetch_and_kubectl_shows_it(tenant, registry, carvel_plane):
-    repo = repository(tenant, fetch={"imgpkgBundle": {"image": f"{registry.host}/absent"}})
+def test_a_missing_bundle_fails_the_fetch_and_kubectl_shows_it(missing_bundle, carvel_plane):
+    tenant, repo = missing_bundle
 
     status = tenant.fails(repo)
     assert status["conditions"][0]["message"] == f"Fetching resources: {SEE_MESSAGE}"
@@ -128,6 +146,7 @@ def test_a_missing_bundle_fails_the_fetch_and_kubectl_shows_it(tenant, registry,
     command = [carvel_plane.kubectl, "get", "pkgr", "-n", tenant.namespace]
     head, row = subprocess.check_output(command, env=carvel_plane.environment()).splitlines()
     assert row[head.index(b"DESCRIPTION") :].startswith(b"Reconcile failed")
+    tenant.rest()
 
 
 TEMPLATED = """\
@@ -302,7 +321,6 @@ def test_a_local_repository_overrides_a_global_one_and_prunes_none_of_it(tenant,
         tenant.goes(shared)
 
 
-def test_a_namespace_with_a_repository_and_an_install_finishes_deleting(tenant):
-    tenant.succeeds(repository(tenant, package(), package_metadata()))
-    tenant.succeeds(install(tenant))
-    tenant.goes(tenant.client.delete(NAMESPACE, Key("", tenant.namespace)))
+def test_a_namespace_with_a_repository_and_an_install_finishes_deleting(doomed_namespace):
+    tenant, namespace = doomed_namespace
+    tenant.goes(namespace)
