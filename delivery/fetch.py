@@ -30,6 +30,8 @@ _TRUST_HINT = (
 )
 _GIT_SETTINGS = {
     "GIT_TERMINAL_PROMPT": "0",
+    # Not "file": the sidecar's disk holds other Apps' clones.
+    "GIT_ALLOW_PROTOCOL": "http:https:ssh:git",
     # Maintenance detaches itself from the process group, and would write behind the clean-up.
     "GIT_CONFIG_PARAMETERS": "'maintenance.auto=false' 'gc.auto=0'",
 }

@@ -43,7 +43,13 @@ class Inputs:
             return STDIN
         if separator and separator in path:
             raise DeliveryError(f"Invalid path: {path} (this step allows no '{separator}' in one)")
-        return str(inside(self.directory, path))
+        located = str(inside(self.directory, path))
+        # kbld and helm read up to a line break, and helm trims: what is left could end in "..".
+        if not located.isprintable() or located.endswith(" "):
+            raise DeliveryError(
+                f"Invalid path: {path!r} (it has an unprintable character, or ends in a space)"
+            )
+        return located
 
     def files(self, paths: list[str], *, separator: str) -> list[str]:
         """The given `paths`, else the stream, else the whole tree."""

@@ -204,6 +204,14 @@ def test_no_link_in_a_repository_leads_out_of_it(fetch, repository, tmp_path):
     assert (tmp_path / "private/inner").is_dir()
 
 
+@pytest.mark.parametrize("scheme", ["", "file://"])
+def test_git_reads_no_repository_on_the_sidecars_disk(fetch, repository, scheme):
+    repository.commit({"a": "another App's"})
+    result, files = fetch({"git": {"url": f"{scheme}{repository.folder}", "ref": "origin/main"}})
+    assert files == {}
+    assert "transport 'file' not allowed" in result.useful_message
+
+
 def test_git_over_https_takes_a_password_and_a_ca_or_a_listed_host(
     fetch, fetched, private_web, secret, trust
 ):
@@ -215,7 +223,11 @@ def test_git_over_https_takes_a_password_and_a_ca_or_a_listed_host(
     assert HINT in fetch(tenant_says_so)[0].stderr
     assert fetched(entry, skip_tls_verify=["127.0.0.1"]) == {"a": "1"}
     trust()
-    assert fetched({"git": {**entry["git"], "forceHTTPBasicAuth": True}}) == {"a": "1"}
+    forced = {**entry["git"], "forceHTTPBasicAuth": True}
+    result, files = fetch({"git": forced})
+    assert files == {"a": "1"}
+    header = base64.b64encode(f"{USERNAME}:{PASSWORD}".encode()).decode()
+    assert header not in repr([result, fetch({"git": {**forced, "ref": "absent"}})[0]])
 
 
 def test_git_over_ssh_checks_the_host_key_only_if_given_one(fetch, repository, ssh_server, secret):

@@ -215,6 +215,15 @@ def test_a_failed_step_ends_the_run_and_yields_no_manifests(template):
     assert template({"a.yml": "#@ 1 +"}, {"ytt": {}}).error == f"Templating dir: {EXIT_1}"
 
 
+@pytest.mark.parametrize("path", ["..\nrest", "..\r", ".. /"])
+def test_a_path_that_a_program_would_cut_short_does_not_show_other_apps(template, dirs, path):
+    with dirs.new() as other:
+        write_files(other, {"theirs.yml": "apiVersion: v1\nkind: Theirs"})
+        result = template({}, {"kbld": {"paths": [path]}})
+    assert result.output == b""
+    assert result.error.startswith(f"Invalid path: {path!r}")
+
+
 def test_neither_a_decrypted_value_nor_a_secret_one_is_reported(template, secret, age_key):
     show = 'a: #@ fail("saw " + data.read("a.yml") + data.values.token)'
     files = {
