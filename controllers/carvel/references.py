@@ -21,7 +21,6 @@ from .timer import seconds
 if TYPE_CHECKING:
     from .context import Context
 
-_INDEX = "carvel-references"
 # kapp keeps up to six ConfigMaps for an App, and writes them many times in each deploy.
 _NOT_KAPPS_RECORDS = "!kapp.k14s.io/is-app,!kapp.k14s.io/is-app-change"
 
@@ -41,19 +40,22 @@ def names_and_versions(informers: InformerFactory, kind: Kind, **options: Any) -
 
 
 class References:
-    """Has `controller` reconcile each of the `owners` when something that it names changes."""
+    """Has `controller` reconcile an owner when something changes that `versions` was asked about.
+
+    An index over the owners would do too, but would parse a spec at each write of its status.
+    """
 
     def __init__(
         self,
         controller: Controller[Key],
-        owners: Informer,
         named_by: Callable[[Object], Iterable[Reference]],
         context: "Context",
     ) -> None:
-        self._owners, self._named_by, self._client = owners, named_by, context.client
-        self._lock = threading.Lock()  # guards _used
+        self._named_by, self._client = named_by, context.client
+        self._lock = threading.Lock()  # guards the three below
         self._used: dict[Key, Versions] = {}
-        owners.add_index(_INDEX, self._index_values)
+        self._named: dict[Key, frozenset[Reference]] = {}
+        self._owners: dict[tuple[str, Reference], set[Key]] = {}  # _named, inverted, by namespace
         for kind, labels in ((SECRET, ""), (CONFIG_MAP, _NOT_KAPPS_RECORDS)):
             cache = names_and_versions(
                 context.informers, kind, namespace=context.namespace, label_selector=labels
@@ -61,8 +63,10 @@ class References:
             controller.watch(cache, keys=self._owners_of)
 
     def versions(self, owner: Object) -> Versions:
-        """Ask the server for the versions of what `owner` names."""
-        return {ref: self._version(owner.namespace, ref) for ref in self._named_by(owner)}
+        """Ask the server for the versions of what `owner` names, and watch those from now on."""
+        named = frozenset(self._named_by(owner))
+        self._track(owner.key, named)  # first, so that a later version brings an event
+        return {ref: self._version(owner.namespace, ref) for ref in named}
 
     def changed(self, owner: Object, versions: Versions) -> bool:
         """Whether these are other `versions` than `owner`'s last run began with."""
@@ -85,6 +89,19 @@ class References:
     def forget(self, key: Key) -> None:
         with self._lock:
             self._used.pop(key, None)
+        self._track(key, frozenset())
+
+    def _track(self, key: Key, named: frozenset[Reference]) -> None:
+        with self._lock:
+            for ref in self._named.pop(key, frozenset()) - named:
+                owners = self._owners[key.namespace, ref]
+                owners.remove(key)
+                if not owners:
+                    del self._owners[key.namespace, ref]
+            for ref in named:
+                self._owners.setdefault((key.namespace, ref), set()).add(key)
+            if named:
+                self._named[key] = named
 
     def _version(self, namespace: str, ref: Reference) -> Version | None:
         try:
@@ -95,16 +112,9 @@ class References:
         times = filter(None, [obj.at("metadata", "creationTimestamp"), *writes])
         return Version(obj.resource_version, max(map(seconds, times), default=0.0))
 
-    def _index_values(self, owner: Object) -> list[str]:
-        return [_value(ref.kind, Key(owner.namespace, ref.name)) for ref in self._named_by(owner)]
-
     def _owners_of(self, obj: Object) -> list[Key]:
-        owners = self._owners.lister.by_index(_INDEX, _value(obj.kind, obj.key))
-        return [owner.key for owner in owners]
-
-
-def _value(kind: Kind, key: Key) -> str:
-    return f"{kind.kind}/{key}"
+        with self._lock:
+            return list(self._owners.get((obj.namespace, Reference(obj.kind, obj.name)), ()))
 
 
 def _identity_only(obj: Object) -> None:

@@ -47,7 +47,7 @@ class Syncer(Controller[Key]):
             name=f"{name}-interrupts",
         )
         self.watch(self._objects, when=generation_changed)
-        self._references = References(self, self._objects, self.references, context)
+        self._references = References(self, self.references, context)
 
     def references(self, obj: Object) -> Iterable[Reference]:
         """The Secrets and ConfigMaps whose change calls for a run."""

@@ -7,7 +7,15 @@ from pathlib import Path
 
 import pytest
 import yaml
-from carvel_support.controller import ACCOUNT, config_map, inline, is_running, kapp, manifest
+from carvel_support.controller import (
+    ACCOUNT,
+    PATIENCE,
+    config_map,
+    inline,
+    is_running,
+    kapp,
+    manifest,
+)
 
 from kubeloop import Kind
 from kubeloop.controllers.carvel.app import FINALIZER
@@ -36,9 +44,9 @@ data:
 """
 
 
-def greeter(tenant, **source):
-    fetch = [{"inline": {"paths": {"made.yml": GREETING}}}]
-    return tenant.app(fetch=fetch, template=[{"ytt": {"valuesFrom": [source]}}])
+def greeter(tenant, name="made", /, **source):
+    fetch = [{"inline": {"paths": {"made.yml": GREETING.replace("made", name)}}}]
+    return tenant.app(name=name, fetch=fetch, template=[{"ytt": {"valuesFrom": [source]}}])
 
 
 def waiting(status):
@@ -129,6 +137,20 @@ def test_a_change_to_a_referenced_secret_is_deployed_at_once(tenant):
     assert tenant.data() == {"greeting": "updated"}
 
 
+def test_a_secret_counts_for_each_app_that_names_it_now(tenant):
+    tenant.secret("shared", {"v.yml": "greeting: shared"})
+    tenant.secret("own", {"v.yml": "greeting: own"})
+    moved, stayed = (greeter(tenant, name, secretRef={"name": "shared"}) for name in "ab")
+    tenant.succeeds(moved)
+    tenant.change(moved, template=[{"ytt": {"valuesFrom": [{"secretRef": {"name": "own"}}]}}])
+    for app in (moved, stayed):
+        tenant.succeeds(app)
+    for name in ("shared", "own"):
+        tenant.secret(name, {"v.yml": f"greeting: new {name}"})
+    expected = [{"greeting": "new own"}, {"greeting": "new shared"}]
+    eventually(lambda: [tenant.data(name) for name in "ab"] == expected, timeout=PATIENCE)
+
+
 def test_a_referenced_config_map_counts_when_it_goes_and_when_it_comes(tenant):
     values = tenant.create(CONFIG_MAP, "values", data={"v.yml": "greeting: hello"})
     app = greeter(tenant, configMapRef={"name": "values"})
@@ -161,7 +183,10 @@ def test_an_app_has_the_rights_of_its_account_and_not_the_controllers(tenant):
     assert useful.startswith(
         "kapp: Error: Checking existence of resource configmap/made (v1) namespace: kube-system:"
     )
-    assert useful.endswith('in the namespace "kube-system" (reason: Forbidden)')
+    assert useful.endswith(
+        'cannot get resource "configmaps" in API group "" in the namespace "kube-system" '
+        "(reason: Forbidden)"
+    )
 
     tenant.change(app, fetch=[inline(config_map())])
     tenant.succeeds(app)
