@@ -22,7 +22,7 @@ from .kapp import AssociatedResources, DeployResult, Kapp
 from .network import Network
 from .programs import Command, Outcome, Runner
 from .references import CONFIG_MAP, SECRET, Reader, Reference, references
-from .results import DeliveryError, Result
+from .results import SEE_USEFUL_MESSAGE, DeliveryError, Result, status_text
 from .sidecar import SOCKET_VARIABLE, OwnSidecar, Sidecar
 from .sidecar_server import serve
 from .template import Templater, TemplateResult
@@ -31,6 +31,7 @@ from .workdirs import WorkDirs
 __all__ = [
     "CONFIG_MAP",
     "SECRET",
+    "SEE_USEFUL_MESSAGE",
     "SOCKET_VARIABLE",
     "AssociatedResources",
     "ClusterAccess",
@@ -53,4 +54,5 @@ __all__ = [
     "WorkDirs",
     "references",
     "serve",
+    "status_text",
 ]

@@ -83,6 +83,7 @@ class Kapp:
             args += [f"--map-ns={not_a_flag(pair, 'kapp.mapNs')}" for pair in spec.map_ns]
             options = (*_DEFAULT_OPTIONS, *config_options, *spec.raw_options)
             args += kapp_options.checked(options, kapp_options.DEPLOY)
+            args += _discreet(app, "--diff-changes")
             tidy = _tidier(rendered)
             with self._dirs.reserve() as record:
                 args.append(f"--app-metadata-file-output={record}")
@@ -98,6 +99,7 @@ class Kapp:
             options = (_spec(app).delete or specs.RawOptions()).raw_options
             args = ["delete", f"--prev-app={app.name}-ctrl"]
             args += kapp_options.checked(options, kapp_options.DELETE)
+            args += _discreet(app, "--diff-changes")
             if not stop.is_set():
                 self._repair_record(app, stop)
             outcome = self._run(app, args, stop, _live(on_output, _trim))
@@ -105,23 +107,19 @@ class Kapp:
             return Result.failure(error)
         return Result.of(outcome, "Deleting", tidy=_trim)
 
-    def inspect(
-        self, app: Object, stop: Stop, *, rendered: TemplateResult | None = None
-    ) -> Result | None:
-        """List what the App has deployed, or return None if its spec does not ask for that.
-
-        What was decrypted for `rendered` is kept out of the output, which `--raw` would fill.
-        """
+    def inspect(self, app: Object, stop: Stop) -> Result | None:
+        """List what the App has deployed, or return None if its spec does not ask for that."""
         try:
             wanted = _spec(app).inspect
             if wanted is None:
                 return None
             args = ["inspect", _NO_POD_METRICS, "--tty"]
             args += kapp_options.checked(wanted.raw_options, kapp_options.INSPECT)
+            args += _discreet(app, "--raw", "--status")
             outcome = self._run(app, args, stop)
         except DeliveryError as error:
             return Result.failure(error)
-        return Result.of(outcome, "Inspecting", tidy=_tidier(rendered))
+        return Result.of(outcome, "Inspecting", tidy=_trim)
 
     def _repair_record(self, app: Object, stop: Stop) -> None:
         used = app.at("status", "deploy", "kapp", "associatedResources", "namespaces", default=[])
@@ -176,8 +174,17 @@ def _live(
     return lambda output: on_output(status_text(output.rpartition(b"\n")[0], tidy))
 
 
-def _tidier(rendered: TemplateResult | None) -> Callable[[str], str]:
-    redact = Redactor(rendered.decrypted if rendered else ())
+def _discreet(app: Object, *flags: str) -> list[str]:
+    """Turn off `flags`, which print live objects, if the App decrypts anything.
+
+    Those objects hold the values of earlier runs, which are no longer there to be recognised.
+    """
+    steps = (app.get("spec") or {}).get("template") or ()
+    return [f"{flag}=false" for flag in flags] if any("sops" in step for step in steps) else []
+
+
+def _tidier(rendered: TemplateResult) -> Callable[[str], str]:
+    redact = Redactor(rendered.decrypted)
     return lambda text: _trim(redact(text))
 
 

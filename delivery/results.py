@@ -8,7 +8,7 @@ from typing import Self
 from ..machinery import KubeloopError, Stopped
 from .programs import CANCELED, Outcome
 
-_SEE_MESSAGE = "Error (see .status.usefulErrorMessage for details)"
+SEE_USEFUL_MESSAGE = "Error (see .status.usefulErrorMessage for details)"
 # A status holds up to eight such texts, and etcd takes 1.5 MiB for the whole object.
 _LONGEST_TEXT = 128 << 10
 
@@ -40,7 +40,8 @@ class Result:
         """Report a program's run. Its output goes through `tidy`."""
         cause = outcome.error
         if not cause and outcome.exit_code:
-            cause = _SEE_MESSAGE if outcome.exit_code == 1 else f"exit status {outcome.exit_code}"
+            code = outcome.exit_code
+            cause = SEE_USEFUL_MESSAGE if code == 1 else f"exit status {code}"
         return cls(
             stdout=status_text(outcome.stdout, tidy),
             stderr=status_text(outcome.stderr, tidy),

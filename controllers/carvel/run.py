@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 from ...client import ApiError
-from ...delivery import DeployResult, Result, TemplateResult
+from ...delivery import DeployResult, Result
 from ...machinery import Key, KubeloopError, Object, Stopped
 from .. import Request, add_finalizer
 from .context import Context
@@ -43,8 +43,6 @@ class Run:
         # An Object has no lock, so other threads ask these.
         self.generation, self.deleting = obj.generation, bool(obj.deletion_timestamp)
         self.status = Status(context.client, obj)
-        self.rendered: TemplateResult | None = None
-        """What the template stage gave, once it has succeeded."""
         self._context, self._request = context, request
         self._finalizer, self._loud = finalizer, loud
 
@@ -68,8 +66,6 @@ class Run:
             block["kapp"] = {"associatedResources": result.resources.to_status()}
         if not result.ok:
             raise RunFailed(result)
-        if isinstance(result, TemplateResult):
-            self.rendered = result
         if name != "deploy":  # which the final condition follows at once
             self.report()
         return result

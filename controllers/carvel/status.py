@@ -5,19 +5,18 @@ which sends nothing if nothing differs, and never writes to a later object of th
 """
 
 import copy
+import time
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from typing import Any, Literal
 
 from ...client import Client, Conflict, NotFound, retry_on_conflict
-from ...delivery.results import status_text
+from ...delivery import SEE_USEFUL_MESSAGE as SEE_USEFUL_MESSAGE
+from ...delivery import status_text
 from ...machinery import Object
 
 Condition = Literal[
     "Reconciling", "ReconcileSucceeded", "ReconcileFailed", "Deleting", "DeleteFailed"
 ]
-
-SEE_USEFUL_MESSAGE = "Error (see .status.usefulErrorMessage for details)"
 
 _DESCRIPTIONS: Mapping[Condition, str] = {
     "Reconciling": "Reconciling",
@@ -91,7 +90,7 @@ def condition_of(status: Mapping[str, Any]) -> str:
 
 def now() -> str:
     """The time, as a status spells it."""
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time()))
 
 
 def clip(text: str) -> str:

@@ -130,15 +130,31 @@ def test_a_failed_apply_still_reports_what_the_app_may_have_touched(kapp, app_wi
     assert result.resources.group_kinds == (("", "ConfigMap"),)
 
 
-def test_a_decrypted_value_is_kept_out_of_kapps_output(kapp, app_with):
-    rendered = manifests("shown", data={"password": "hunter2"})
-    rendered = TemplateResult(output=rendered.output, decrypted=(rendered.output,))
-    app = app_with(rawOptions=["--diff-changes=true"], inspect={"rawOptions": ["--raw=true"]})
-    stdout = kapp.deploy(app, rendered, Stop()).stdout
-    assert "password: <redacted>" in stdout
-    assert "configmap/shown (v1)" in stdout
-    assert "hunter2" not in stdout
-    assert "password: <redacted>" in kapp.inspect(app, Stop(), rendered=rendered).stdout
+def decrypted(**data):
+    output = manifests("shown", data=data).output
+    return TemplateResult(output=output, decrypted=(output,))
+
+
+def test_a_decrypted_value_is_kept_out_of_kapps_errors(kapp, app_with):
+    rendered = manifests("shown", labels={"password": "hunter2!"}, decrypted=(b"a: hunter2!",))
+    result = kapp.deploy(app_with(), rendered, Stop())
+    assert 'Invalid value: "<redacted>"' in result.stderr
+    assert "hunter2" not in repr(result)
+
+
+def test_a_value_decrypted_in_an_earlier_run_is_shown_by_no_call(kapp, app_with):
+    diff = {"rawOptions": ["--diff-changes=true"]}
+    app = app_with(**diff, delete=diff, inspect={"rawOptions": ["--raw=true"]})
+    app["spec"]["template"] = [{"sops": {}}, {"ytt": {}}]
+    results = [
+        kapp.deploy(app, decrypted(password="hunter2"), Stop()),
+        kapp.deploy(app, decrypted(password="hunter3"), Stop()),
+        kapp.inspect(app, Stop()),
+        kapp.delete(app, Stop()),
+    ]
+    for result in results:
+        assert result.ok and "shown" in result.stdout
+        assert "hunter" not in result.stdout
 
 
 @pytest.mark.parametrize(

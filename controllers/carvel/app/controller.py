@@ -66,11 +66,8 @@ class Apps(Syncer):
         )
 
     def after_sync(self, run: Run) -> None:
-        decrypts = any("sops" in step for step in run.obj.at("spec", "template", default=()))
-        if decrypts and run.rendered is None:  # there is no telling which values to hide
-            run.status.set(inspect=None)
-        elif "deploy" in run.status.fields:
-            result = self.context.kapp.inspect(run.obj, run.stop, rendered=run.rendered)
+        if "deploy" in run.status.fields:
+            result = self.context.kapp.inspect(run.obj, run.stop)
             run.check_not_stopped()
             run.status.set(inspect=result and block_of(result))
 

@@ -142,9 +142,15 @@ def test_an_app_with_a_cluster_scoped_object_holds_its_namespace(doomed):
     app = doomed.apps[tenant]
     status = tenant.status_when(app, lambda s: s.get("consecutiveReconcileFailures", 0) > 1)
     assert lacks_its_account(status)
+    namespace = doomed.namespaces[tenant]
+    assert tenant.client.get(NAMESPACE, namespace.key).at("status", "phase") == "Terminating"
 
     tenant.change(app, noopDelete=True)
     tenant.goes(app)
+    # The namespace controller is backing off by now, and a change wakes it.
+    with contextlib.suppress(NotFound):
+        tenant.client.patch(NAMESPACE, namespace.key, {"metadata": {"labels": {"look": "again"}}})
+    tenant.goes(namespace)
 
 
 def test_an_app_within_one_namespace_lets_that_namespace_go(doomed):
