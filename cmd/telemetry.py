@@ -47,7 +47,9 @@ class Telemetry:
             "metricsHost", "", "Serve /metrics on this address, not on all."
         )
         self._metrics_address = flags.string(
-            "metricsAddress", "", "In place of those two, host:port. Port 0 takes a free one."
+            "metricsAddress",
+            "",
+            "host:port, in place of --metricsHost and --metricsPort. Port 0 takes a free one.",
         )
         self._no_metrics = flags.boolean("disableMetrics", False, "Neither serve nor push metrics.")
         self._export = flags.choice(

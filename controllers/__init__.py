@@ -14,7 +14,6 @@ from .predicates import (
     generation_changed,
     has_labels,
     labels_changed,
-    resource_version_changed,
 )
 from .request import Cause, Request, Requeue, TerminalError
 from .sources import Source
@@ -45,7 +44,6 @@ __all__ = [
     "labels_changed",
     "remove_condition",
     "remove_finalizer",
-    "resource_version_changed",
     "set_condition",
     "set_owner",
 ]

@@ -43,6 +43,7 @@ class Controller(Generic[K]):
     """
 
     needs_lease: bool = True
+    """Whether a manager runs it only while this process leads, with its writes fenced."""
 
     def __init__(
         self,

@@ -11,6 +11,7 @@ from ..machinery.objects import Object
 from ..machinery.selectors import LabelSelector, Selector
 
 Predicate: TypeAlias = Callable[[Object | None, Object | None], bool]
+"""Given `(old, new)`, whether to reconcile. `old` is None for an add, `new` for a delete."""
 
 
 def _differs(old: Object | None, new: Object | None, read: Callable[[Object], object]) -> bool:
@@ -20,11 +21,6 @@ def _differs(old: Object | None, new: Object | None, read: Callable[[Object], ob
 def generation_changed(old: Object | None, new: Object | None) -> bool:
     """The spec changed or deletion began. Some kinds, such as ConfigMap, keep no generation."""
     return _differs(old, new, lambda obj: (obj.generation, obj.deletion_timestamp))
-
-
-def resource_version_changed(old: Object | None, new: Object | None) -> bool:
-    """Anything changed."""
-    return _differs(old, new, lambda obj: obj.resource_version)
 
 
 def labels_changed(old: Object | None, new: Object | None) -> bool:

@@ -109,14 +109,17 @@ class ControlPlane:
 
     @property
     def url(self) -> str:
+        """The API server's URL, on loopback."""
         return self._run.api.url
 
     @property
     def port(self) -> int:
+        """The API server's port, which a restart keeps."""
         return self._run.api.port
 
     @property
     def ca_file(self) -> Path:
+        """The CA that signed the API server's certificate, as PEM."""
         return self._run.folder / "ca.crt"
 
     @property
@@ -223,6 +226,7 @@ class ControlPlane:
             self._run.start_apiserver()
 
     def restart_apiserver(self) -> None:
+        """Kill the API server, and start it again on the same port and data."""
         self.kill_apiserver()
         self.start_apiserver()
 

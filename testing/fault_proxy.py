@@ -52,6 +52,7 @@ class FaultProxy:
         self.stop()
 
     def start(self) -> None:
+        """Listen on loopback, and relay connections until `stop`. `with` does both."""
         if self._running:
             raise KubeloopError("The fault proxy is already running. Call stop() first.")
         try:
@@ -92,6 +93,7 @@ class FaultProxy:
 
     @property
     def port(self) -> int:
+        """The port that it listens on. Raises KubeloopError if it is not running."""
         if self._port is None:
             raise _not_running()
         return self._port

@@ -37,10 +37,12 @@ class _Counting:
             return failures
 
     def forget(self, key: Hashable) -> None:
+        """Start the key's count again."""
         with self._lock:
             self._failures.pop(key, None)
 
     def num_requeues(self, key: Hashable) -> int:
+        """Return the key's failures since it was last forgotten."""
         with self._lock:
             return self._failures.get(key, 0)
 
@@ -55,6 +57,7 @@ class ExponentialBackoff(_Counting):
         self._base, self._cap = base, cap
 
     def when(self, key: Hashable) -> float:
+        """Count a failure, and return twice the key's last delay, or `base` at first."""
         doublings = min(self._count(key) - 1, 1000)  # 2.0**1024 overflows
         return min(self._base * 2.0**doublings, self._cap)
 
@@ -69,6 +72,7 @@ class FastSlow(_Counting):
         self._fast, self._slow, self._attempts = fast, slow, attempts
 
     def when(self, key: Hashable) -> float:
+        """Count a failure, and return `fast` or `slow`."""
         return self._fast if self._count(key) <= self._attempts else self._slow
 
 
@@ -81,12 +85,14 @@ class Bucket:
         self._bucket = TokenBucket(rate, burst, clock)
 
     def when(self, key: Hashable) -> float:
+        """Take a token, and return the seconds until it may be used."""
         return self._bucket.reserve()
 
     def forget(self, key: Hashable) -> None:
-        pass
+        """Do nothing: it keeps no history of keys."""
 
     def num_requeues(self, key: Hashable) -> int:
+        """Return 0: it counts no failures."""
         return 0
 
 
@@ -99,13 +105,16 @@ class MaxOf:
         self._limiters = limiters
 
     def when(self, key: Hashable) -> float:
+        """Return the longest of the limiters' delays."""
         return max(limiter.when(key) for limiter in self._limiters)
 
     def forget(self, key: Hashable) -> None:
+        """Have every limiter forget the key."""
         for limiter in self._limiters:
             limiter.forget(key)
 
     def num_requeues(self, key: Hashable) -> int:
+        """Return the highest of the limiters' counts."""
         return max(limiter.num_requeues(key) for limiter in self._limiters)
 
 
@@ -118,12 +127,15 @@ class MaxWait:
         self._limiter, self._cap = limiter, cap
 
     def when(self, key: Hashable) -> float:
+        """Return the limiter's delay, or `cap` if that is less."""
         return min(self._limiter.when(key), self._cap)
 
     def forget(self, key: Hashable) -> None:
+        """Have the limiter forget the key."""
         self._limiter.forget(key)
 
     def num_requeues(self, key: Hashable) -> int:
+        """Return the limiter's count."""
         return self._limiter.num_requeues(key)
 
 

@@ -13,7 +13,6 @@ from kubeloop.controllers import (
     generation_changed,
     has_labels,
     labels_changed,
-    resource_version_changed,
     set_owner,
 )
 from kubeloop.informers import InformerClosed, InformerFactory, NamespaceSet, SyncTimeout
@@ -143,7 +142,6 @@ def thing(uid="u", **metadata):
     [
         (generation_changed, {"generation": 2}),
         (generation_changed, {"deletionTimestamp": "now"}),
-        (resource_version_changed, {"resourceVersion": "2"}),
         (labels_changed, {"labels": {"a": "b"}}),
         (annotations_changed, {"annotations": {"a": "b"}}),
         (field_changed("metadata", "x", "y"), {"x": {"y": 0}}),
