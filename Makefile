@@ -3,13 +3,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test chaos conformance lint check-package bench demo tools clean
+.PHONY: test api chaos conformance lint check-package bench demo tools clean
 
 test: $(VENV)/.dev
 	$(BIN)/pytest $(ARGS)
 
 chaos: $(VENV)/.base
 	@$(BIN)/python tests/chaos/run.py $(if $(SEED),--seed $(SEED)) $(if $(DURATION),--duration $(DURATION))
+
+# After any change to a public name, docstring or flag.
+api: $(VENV)/.dev
+	$(BIN)/python tests/update_api.py
 
 lint: $(VENV)/.dev .link/kubeloop
 	$(BIN)/ruff check .

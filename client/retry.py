@@ -1,5 +1,6 @@
 """Read, change, write, and again if somebody else wrote first. Mirrors client-go's util/retry."""
 
+import random
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -21,10 +22,17 @@ def retry_on_conflict(work: Callable[[], T], *, attempts: int = 10, stop: Stop |
     """
     if attempts < 1:
         raise ValueError(f"attempts must be 1 or more, not {attempts}")
+    # Most calls need one attempt, and setting tenacity up costs as much as a tenth of a request.
+    try:
+        return work()
+    except Conflict:
+        if attempts == 1:
+            raise
+    sleep(random.uniform(0, 0.01), stop)
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(Conflict),
-        stop=tenacity.stop_after_attempt(attempts),
-        wait=tenacity.wait_random_exponential(multiplier=0.01, max=1),
+        stop=tenacity.stop_after_attempt(attempts - 1),
+        wait=tenacity.wait_random_exponential(multiplier=0.02, max=1),
         sleep=lambda seconds: sleep(seconds, stop),
         reraise=True,
     )(work)

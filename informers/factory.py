@@ -1,5 +1,6 @@
 """Hands out informers, so that equal requests share one watch and one cache."""
 
+import functools
 import threading
 import time
 from collections import Counter
@@ -65,12 +66,14 @@ class InformerFactory:
         metadata_only: bool = False,
         transform: Transform | None = None,
         optional: bool = False,
+        essential: bool = True,
     ) -> Informer:
         """Return an informer, which starts at once if the factory is running.
 
         `namespace` is one, several or a `NamespaceSet`; by default all. Selectors are applied by
         the server. `transform` trims each object before it is stored. An `optional` informer
         counts as synced and empty while its kind is not served, and starts when it is.
+        One that no user calls `essential` holds up neither `wait_for_sync` nor readiness.
         """
         if not isinstance(kind, Kind):
             raise TypeError(f"expected a Kind such as Kind('v1', 'ConfigMap'), not {kind!r}")
@@ -88,10 +91,11 @@ class InformerFactory:
                 shared = self._informers[query] = self._build(query)
                 self._writes.route_to(self._informers.values())
             self._users[shared] += 1
+            shared.essential_users += essential
             running = self._started
         if running:
             shared.start()
-        return Informer(shared, self._release)
+        return Informer(shared, functools.partial(self._release, essential=essential))
 
     def start(self) -> None:
         """Start every informer, now and from now on. Repeatable."""
@@ -107,13 +111,13 @@ class InformerFactory:
     def wait_for_sync(
         self, timeout: float | None = SYNC_TIMEOUT, *, stop: Stop | None = None
     ) -> bool:
-        """Wait until every informer got so far has its first list.
+        """Wait until every essential informer got so far has its first list.
 
         Returns False if the factory or `stop` is stopped first. Raises SyncTimeout, naming each
         informer that is not ready and the server's last answer to it.
         """
         stop = stop or current_stop.get()
-        began, informers = time.monotonic(), self._all()
+        began, informers = time.monotonic(), [s for s in self._all() if s.essential_users]
         for shared in informers:
             left = None if timeout is None else began + timeout - time.monotonic()
             if not derive(shared.synced, shared.stopped, stop).wait(left):
@@ -155,8 +159,9 @@ class InformerFactory:
         with self._lock:
             return list(self._informers.values())
 
-    def _release(self, shared: SharedInformer) -> None:
+    def _release(self, shared: SharedInformer, *, essential: bool) -> None:
         with self._lock:
+            shared.essential_users -= essential
             self._users[shared] -= 1
             if self._users[shared]:
                 return

@@ -37,6 +37,7 @@ class SharedInformer:
         self.query, self.name = query, str(query)
         self.cache = Cache(read_timeout, self.why_not_fresh)
         self.synced, self.stopped = Stop(), Stop()
+        self.essential_users = 0  # the factory's lock guards it
         self._client, self._tuning = client, tuning
         # Held from each change of the cache until it is queued for every handler. The collections
         # below are replaced whole, so that status() needs no lock and a busy cache cannot block it.
@@ -227,6 +228,7 @@ class SharedInformer:
         return InformerStatus(
             name=self.name,
             state=state,
+            essential=self.essential_users > 0,
             synced=self.synced.is_set(),
             seconds_since_contact=max(now - min(contacts), 0.0) if contacts else None,
             failing_for=max(now - min(failures), 0.0) if failures else None,

@@ -17,6 +17,8 @@ class InformerStatus:
     name: str
     state: State
     """`absent`: an optional kind is not served. `dead`: one of its threads has crashed."""
+    essential: bool
+    """Whether the start and readiness depend on it."""
     synced: bool
     """The first list is in. It never turns false again, so it says nothing of freshness."""
     seconds_since_contact: float | None

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, cast
 from prometheus_client import CollectorRegistry
 
 from ..client import Client
-from ..informers import InformerFactory
+from ..informers import InformerFactory, InformerStatus
 from ..informers.errors import SYNC_TIMEOUT, SyncTimeout
 from ..machinery.errors import KubeloopError, describe
 from ..machinery.metrics import export
@@ -192,9 +192,12 @@ class Manager:
         try:
             return self._informers.wait_for_sync(_PATIENCE_WITH_FAILURE, stop=stop)
         except SyncTimeout:
-            if any(s.state == "failing" and not s.synced for s in self._informers.status()):
+            if any(s.state == "failing" and not s.synced for s in self._essential_informers()):
                 raise
         return self._informers.wait_for_sync(SYNC_TIMEOUT - _PATIENCE_WITH_FAILURE, stop=stop)
+
+    def _essential_informers(self) -> list[InformerStatus]:
+        return [status for status in self._informers.status() if status.essential]
 
     def _set_state(self, state: str) -> None:
         self._state = state
@@ -212,7 +215,7 @@ class Manager:
             raise KubeloopError("; ".join(dead))
 
     def _check_informers(self) -> None:
-        statuses = self._informers.status()
+        statuses = self._essential_informers()
         if self._state in ("new", "syncing"):
             waiting = [status for status in statuses if not status.synced]
             said = "; ".join(f"{s.name}: {s.last_error or s.state}" for s in waiting)

@@ -7,6 +7,7 @@ from ..machinery import Key, Kind
 from . import confinement, globs, labels, schema
 from .documents import clone
 from .errors import PolicyError
+from .expressions.values import as_text
 from .failures import collected, located
 from .kinds import KindSelector, no_such_kind
 from .lookups import Manifest, Objects, Resource
@@ -175,11 +176,13 @@ class _Maker:
         metadata = body.get("metadata") or {}
         if not isinstance(metadata, dict) or not isinstance(metadata.get("labels") or {}, dict):
             raise PolicyError("data.metadata and its labels must be maps")
+        # A label that is one variable has that variable's type, and the server takes only text.
+        own = {k: as_text(v) for k, v in (metadata.get("labels") or {}).items() if v is not None}
         metadata = {
             **metadata,
             "name": key.name,
             "namespace": key.namespace,
-            "labels": {**(metadata.get("labels") or {}), **self._labels},
+            "labels": own | self._labels,
         }
         if not key.namespace:
             del metadata["namespace"]

@@ -59,7 +59,10 @@ def main() -> int:
 
 def _policy() -> dict[str, Any]:
     generate = {
-        "apiVersion": "v1", "kind": "Secret", "namespace": "default", "synchronize": True,
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "namespace": "default",
+        "synchronize": True,
         "name": "{{ request.object.metadata.name }}",
         "data": {"stringData": {"owner": "{{ request.object.metadata.uid }}"}},
     }
@@ -86,7 +89,9 @@ def _request(number: int, triggers: list[Object]) -> dict[str, Any]:
         "kind": UPDATE_REQUEST.kind,
         "metadata": {"namespace": "kyverno", "name": f"ur-{number}"},
         "spec": {
-            "requestType": "generate", "policy": "policy", "ruleContext": [item],
+            "requestType": "generate",
+            "policy": "policy",
+            "ruleContext": [item],
             "context": {"admissionRequestInfo": info},
         },
         "status": {"state": "Pending"},

@@ -123,10 +123,13 @@ def _converge(plane: ControlPlane, client: Client, count: int) -> tuple[float, f
     source["metadata"]["namespace"] = "default"
     client.create(source)
     generate = {
-        "apiVersion": "v1", "kind": "ConfigMap", "name": _NAME,
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "name": _NAME,
         "namespace": "{{ request.object.metadata.name }}",
         "clone": source["metadata"],
-        "synchronize": True, "generateExisting": True,
+        "synchronize": True,
+        "generateExisting": True,
     }
     match = {"any": [{"resources": {"kinds": ["Namespace"], "names": ["team-*"]}}]}
     rules = [{"name": "ca", "match": match, "generate": generate}]

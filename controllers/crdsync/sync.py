@@ -135,7 +135,7 @@ class CrdSync(Controller[Task]):
         self.enqueue(Task("announce"))
 
     def _watch_if_allowed(self, kind: Kind) -> None:
-        """An informer that may not list would fail the manager's cache sync and its readiness."""
+        """An informer that may not list would be refused, and say so, for ever."""
         with self._lock:
             informer = self._informers.get(kind)
         if informer is not None and _is_healthy(informer):
@@ -143,7 +143,9 @@ class CrdSync(Controller[Task]):
         if not self._may_watch(kind):
             self._unwatch(kind)
         elif informer is None:
-            informer = self._factory.get(kind, metadata_only=True, transform=_identity_only)
+            informer = self._factory.get(
+                kind, metadata_only=True, transform=_identity_only, essential=False
+            )
             with self._lock:
                 self._informers[kind] = informer
             informer.add_handler(

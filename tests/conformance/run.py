@@ -17,6 +17,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from kubeloop.client import NotFound, UnknownKind
 from kubeloop.testing import ControlPlane, eventually
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -55,10 +56,20 @@ def cluster(crds, log):
             )
         try:
             eventually(lambda: "became leader" in log.read_text(), timeout=180, message=str(log))
-            yield environment
+            yield environment, lambda: remove_generated(client)
         finally:
             controller.terminate()
             controller.wait()
+
+
+def remove_generated(client):
+    """A case leaves what it generated in `default`, where a later one creates the same names."""
+    for resource in client.discover().resources:
+        if resource.namespaced and {"list", "delete"} <= resource.verbs:
+            made = {"namespace": "default", "label_selector": "generate.kyverno.io/trigger-kind"}
+            with contextlib.suppress(NotFound, UnknownKind):
+                for obj in client.list(resource.kind, metadata_only=True, **made):
+                    client.delete(obj.kind, obj.key)
 
 
 def run_case(case, cases, environment):
@@ -82,9 +93,10 @@ def run_case(case, cases, environment):
 def run_job(number, waiting, options):
     results = []
     log = LOGS / f"controller-{number}.log"
-    with cluster(options.crds, log) as environment, contextlib.suppress(queue.Empty):
+    with cluster(options.crds, log) as (environment, tidy), contextlib.suppress(queue.Empty):
         while True:
             results.append(run_case(waiting.get_nowait(), options.cases, environment))
+            tidy()
     return results
 
 

@@ -44,6 +44,12 @@ def test_data_is_the_whole_object_under_the_rules_name_and_labels():
     ]
 
 
+def test_a_label_that_a_variable_made_a_number_or_a_boolean_is_written_as_text():
+    given = {"n": "{{ length('abc') }}", "b": "{{ `true` }}", "none": "{{ `null` }}"}
+    (made,) = World().made({"generate": making() | {"data": {"metadata": {"labels": given}}}})
+    assert made["metadata"]["labels"] == OWN | {"n": "3", "b": "true"}
+
+
 def test_what_is_generated_shares_nothing_with_the_rule_or_the_trigger():
     trigger = thing(data={"list": []})
     evaluation = World().evaluate({"generate": making([[], "{{ request.object.data }}"])}, trigger)

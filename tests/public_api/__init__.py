@@ -5,4 +5,4 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 PROMISED = Path(__file__).with_name("promised.txt")
 REFERENCE = ROOT / "docs" / "api.md"
-UPDATE = ".venv/bin/python tests/update_api.py"
+UPDATE = "make api"

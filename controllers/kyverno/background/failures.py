@@ -1,5 +1,6 @@
 """What a failed run means: wait for it to heal, or try a few times and give up."""
 
+import re
 from collections.abc import Iterator
 
 from ....client import ApiError, Forbidden, ServerError, Unauthorized, UnknownKind
@@ -11,13 +12,20 @@ TRIES = 5  # as Kyverno's
 
 FORESEEN = (PolicyError, LookupFailed, ApiError, StaleCache, ValueError)
 
+_REJECTED_VALUE = re.compile(r'((?:Invalid|Unsupported|Duplicate) value): "(?:[^"\\]|\\.)*"')
+
+
+def describe(error: BaseException) -> str:
+    """Its message, less any value that the server quotes: a rule may have read that in a Secret."""
+    return _REJECTED_VALUE.sub(r"\1", str(error))
+
 
 class RuleFailed(KubeloopError):
     """All that went wrong in one run. The rest of the run was carried out."""
 
     def __init__(self, errors: list[Exception]) -> None:
         more = f" (and {len(errors) - 1} more)" if len(errors) > 1 else ""
-        super().__init__(f"{errors[0]}{more}")
+        super().__init__(f"{describe(errors[0])}{more}")
         self.errors = errors
 
     @property

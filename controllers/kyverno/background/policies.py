@@ -4,7 +4,7 @@ import contextlib
 import functools
 import logging
 
-from ....client import ApiError
+from ....client import ApiError, Forbidden, Invalid, RequestTooLarge
 from ....machinery import Key, Stop, Stopped
 from ....workqueue import ExponentialBackoff
 from ... import Controller, Request, Requeue
@@ -53,18 +53,21 @@ class Policies(Controller[Key]):
                 self._dismiss(key)
 
     def reconcile(self, request: Request[Key]) -> Requeue | None:
-        key = request.key
+        try:
+            return self._advance(request.key)
+        except (Forbidden, Invalid, RequestTooLarge, UnreadableRecord) as error:
+            # With no record nothing runs, and the policy's author cannot read our log.
+            if (current := self.book.read(request.key)[0]) is not None:
+                self._kit.report(current[1], "", str(error))
+            raise
+
+    def _advance(self, key: Key) -> Requeue | None:
         if (keeper := self._keepers.get(key)) is None:
             current, wishes = self.book.read(key)
             if current is None and not self._kit.records.exists(key):
                 self.book.forget(key, wishes)
                 return None
-            try:
-                keeper = self._new_keeper(key, look_again=lambda s: self.enqueue(key, after=s))
-            except UnreadableRecord as error:
-                if current is not None:
-                    self._kit.report(current[1], "", str(error))
-                raise
+            keeper = self._new_keeper(key, look_again=lambda s: self.enqueue(key, after=s))
             self._keepers[key], self._served[key] = keeper, keeper.served
         if (pause := keeper.advance()) is not None:
             return Requeue(after=pause)

@@ -17,7 +17,7 @@ from ....policy import (
     Trigger,
     labels,
 )
-from .failures import FORESEEN, RuleFailed, is_outage, refusal
+from .failures import FORESEEN, RuleFailed, describe, is_outage, refusal
 from .kit import Kit
 from .ownership import handles, is_copy, is_from
 from .pairs import CREATE, Pair
@@ -205,7 +205,7 @@ class Run:
             self._kit.services.metrics.refused(self._policy, self._rule.name, reason)
         if not is_outage(error):
             related = related or (self._trigger.object if self._trigger else None)
-            self._kit.report(self._policy, self._rule.name, str(error), related)
+            self._kit.report(self._policy, self._rule.name, describe(error), related)
 
 
 def _place(kind: Kind, key: Key) -> tuple[str, str, Key]:

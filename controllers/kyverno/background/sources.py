@@ -133,7 +133,11 @@ class Sources:
             self._refused_until[scope] = time.monotonic() + _ASK_AGAIN_AFTER
             return None
         informer = self._informers.get(
-            kind, namespace=namespace, metadata_only=True, transform=drop_managed_fields
+            kind,
+            namespace=namespace,
+            metadata_only=True,
+            transform=drop_managed_fields,
+            essential=False,
         )
         try:
             informer.add_handler(

@@ -32,8 +32,12 @@ class Traits:
             all("variable" in entry for entry in context)
             and not _UNSTEADY.search(_text([context, conditions]))
         )
+        match = rule.spec.match
+        open_blocks = [not block.resources.operations for block in match.blocks]
+        hears_deletion = any(open_blocks) if match.any else all(open_blocks)
+        follows = rule.synchronize and policy.admission and DELETE not in rule.operations
         return cls(
-            cleans_up=rule.synchronize and policy.admission and not rule.operations,
+            cleans_up=follows and hears_deletion,
             reads_operation=bool(rule.operations) or "operation" in text,
             steady=steady,
             metadata_only=rule.needs_only_metadata and "managedFields" not in text,

@@ -177,7 +177,10 @@ class GlobalContext(Controller[Key]):
             if (resource.kind.api_version, resource.plural) == (api_version, wanted.resource):
                 try:
                     return self._informers.get(
-                        resource.kind, namespace=wanted.namespace, transform=drop_managed_fields
+                        resource.kind,
+                        namespace=wanted.namespace,
+                        transform=drop_managed_fields,
+                        essential=False,
                     )
                 except ValueError as error:
                     raise TerminalError(str(error)) from error

@@ -60,6 +60,7 @@ class TriggerWatch:
             subject.kind,
             namespace=served.key.namespace,
             transform=keep_whole if subject.whole else keep_metadata,
+            essential=False,
         )
         self.informer.add_index(BY_UID, lambda obj: obj.uid)
         self.registration = self.informer.add_handler(

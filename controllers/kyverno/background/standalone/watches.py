@@ -157,6 +157,7 @@ class Watches:
                 namespace=policy.namespace,
                 label_selector=policy_labels(policy),
                 transform=drop_managed_fields,
+                essential=False,
             )
             informer.add_index(BY_TRIGGER, lambda obj: handle(pair_of(obj)))
             registration = informer.add_handler(

@@ -226,3 +226,12 @@ def test_every_rule_cleans_up_whatever_kind_a_variable_chose(world):
     world.delete(CONFIG_MAP)
     world.stays(None)
     assert world.get(kind=account) is None
+
+
+def test_one_block_with_operations_does_not_switch_off_the_clean_up_of_another(world):
+    blocks = [*world.match()["any"], *world.match("Service", operations=["CREATE"])["any"]]
+    world.policy(world.rule(synchronize=True, match={"any": blocks}))
+    world.trigger()
+    world.becomes("1")
+    world.delete(CONFIG_MAP)
+    world.becomes(None)

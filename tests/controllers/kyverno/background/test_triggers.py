@@ -192,3 +192,11 @@ def test_a_subresource_is_what_is_read_and_written(world):
     world.policy(rule)
     world.trigger()
     eventually(lambda: world.get(kind=QUOTA).at("status", "used") == {"pods": "7"})
+
+
+def test_a_value_that_the_server_rejects_reaches_no_event_or_log(world):
+    world.policy(world.rule(data={"metadata": {"labels": {"a": "{{ request.object.data.word }}"}}}))
+    world.trigger(word="open sesame")
+    assert "metadata.labels: Invalid value" in eventually(world.errors)
+    eventually(lambda: "Invalid value" in world.program.log())
+    assert "sesame" not in world.errors() + world.program.log()

@@ -130,6 +130,7 @@ class Admission(World):
                     break
                 if event.type == "MODIFIED":
                     seen.append(event.object["status"])
+        raise AssertionError(f"it was not deleted, after {seen}")
         return seen
 
     def _reference(self, trigger, *, named):
