@@ -1,12 +1,14 @@
 # Every target sets up what it needs. The only prerequisites are Python 3.11+ and make.
 PYTHON ?= python3
 VENV ?= .venv
+# Tests spend much of their time waiting for servers, so even two cores keep three busy.
+JOBS ?= 3
 BIN := $(VENV)/bin
 
 .PHONY: test api chaos conformance lint check-package bench demo tools clean
 
 test: $(VENV)/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadgroup --no-loadscope-reorder $(ARGS)
 
 chaos: $(VENV)/.base
 	@$(BIN)/python tests/chaos/run.py $(if $(SEED),--seed $(SEED)) $(if $(DURATION),--duration $(DURATION))

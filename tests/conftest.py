@@ -29,6 +29,25 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("kubeloop")
 
 
+# These start first, and each on one worker: a folder shares its servers, and a file its long wait.
+_SLOW = (
+    "tests/manager/test_election_processes.py",
+    "tests/controllers/carvel/",
+    "tests/controllers/kyverno/background/",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    def group(item):
+        path = item.nodeid.partition("::")[0]
+        return next((slow for slow in _SLOW if path.startswith(slow)), path)
+
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group(item)))
+    items.sort(key=lambda item: group(item) not in _SLOW)
+
+
 def pytest_collection_finish(session):
     """Install the servers now, while the user's proxy settings are still in force."""
     if not session.config.option.collectonly and any(

@@ -113,6 +113,9 @@ def _registered(plane, port):
     """Afterwards the APIService is as it was before, so that others can share the plane."""
     with plane.client() as client:
         before = client.list(API_SERVICE, field_selector={"metadata.name": API_SERVICE_KEY.name})
+        # Pointed at a port that is not open yet, it would not be asked for OpenAPI for a minute.
+        if before:
+            client.delete(API_SERVICE, API_SERVICE_KEY)
         register(client, port)
         create_namespace(client, GLOBAL_NAMESPACE)
         try:

@@ -230,19 +230,19 @@ def test_only_runnables_that_need_the_lease_start_and_stop_with_it(arena):
 
 def test_a_new_term_goes_through_every_key_and_those_that_were_cut_short(arena, kube_client):
     keys = {kube_client.create(arena.config_map(name)).key for name in "abc"}
-    replica = arena.replica()
-    calls = Calls(lambda request: request.key == "slow" and request.stop.wait(), workers=2)
+    replica, slow = arena.replica(), Key("", "slow")
+    calls = Calls(lambda request: request.key == slow and request.stop.wait(), workers=2)
     calls.watch(replica.manager.informers.get(CONFIG_MAP, namespace=arena.key.namespace))
-    calls.enqueue("slow")
+    calls.enqueue(slow)
     replica.lead(calls)
-    eventually(lambda: {request.key for request in calls.requests} == {*keys, "slow"})
+    eventually(lambda: {request.key for request in calls.requests} == {*keys, slow})
 
     arena.depose(replica)
     eventually(lambda: calls.status()["state"] == "stopped")
     calls.requests.clear()
     calls.work = lambda request: None
     arena.reelect(replica)
-    eventually(lambda: {request.key for request in calls.requests} == {*keys, "slow"})
+    eventually(lambda: {request.key for request in calls.requests} == {*keys, slow})
 
 
 def test_it_stands_again_only_once_the_old_work_has_ended_and_fails_liveness_meanwhile(arena):

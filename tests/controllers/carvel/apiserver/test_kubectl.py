@@ -84,7 +84,16 @@ def test_get_follows_changes(kubectl, packages, control_plane):
     assert [first.split()[2], second.split()[2]] == ["1.0.0", "2.0.0"]
 
 
-def test_explain_describes_the_served_kinds(kubectl):
+@pytest.fixture
+def document(kube_client):
+    """The aggregator fetches it in its own time, and after a failure only a minute later."""
+    path = f"/openapi/v3/apis/{PACKAGE.api_version}"
+    return eventually(
+        lambda: kube_client.request("GET", path), timeout=200, ignore=ApiError
+    ).decode()
+
+
+def test_explain_describes_the_served_kinds(kubectl, document):
     whole = kubectl("explain", "package")
     assert "KIND:       Package\n" in whole
     assert "One version of some software" in whole
@@ -92,8 +101,7 @@ def test_explain_describes_the_served_kinds(kubectl):
     assert "shortDescription" in kubectl("explain", "pkgm.spec")
 
 
-def test_openapi_names_nothing_that_is_not_served(kube_client):
-    document = kube_client.request("GET", f"/openapi/v3/apis/{PACKAGE.api_version}").decode()
+def test_openapi_names_nothing_that_is_not_served(document):
     assert "internalpackag" not in document.lower().replace(".", "")
     assert len(json.loads(document)["paths"]) == 6
 

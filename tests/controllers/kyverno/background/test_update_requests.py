@@ -127,11 +127,10 @@ class Admission(World):
         with self.client.watch(self.kind, resource_version=version, **options) as events:
             for event in events:
                 if event.type == "DELETED":
-                    break
+                    return seen
                 if event.type == "MODIFIED":
                     seen.append(event.object["status"])
         raise AssertionError(f"it was not deleted, after {seen}")
-        return seen
 
     def _reference(self, trigger, *, named):
         reference = {"apiVersion": "v1", "kind": "ConfigMap", "namespace": trigger.namespace}
