@@ -178,7 +178,8 @@ class _Compiler:
             synchronize=spec.generate.synchronize,
             orphan_on_delete=spec.generate.orphan_downstream_on_policy_delete,
             forms=forms,
-            identity=_identity(forms),
+            # As in Kyverno, an edit within a `foreach` releases nothing, and is rendered anew.
+            identity=_identity(() if spec.generate.foreach else forms),
             target_kinds=tuple(
                 dict.fromkeys(
                     KindSelector.join(target.api_version, target.kind)

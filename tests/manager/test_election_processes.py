@@ -79,7 +79,7 @@ def go_candidate(require, tmp_path_factory):
     built = subprocess.run(
         ["go", "build", "-buildvcs=false", "-o", binary, "."],
         cwd=CANDIDATES / "go",
-        env={**os.environ, "GOMODCACHE": str(modules.resolve())},
+        env={**os.environ, "CGO_ENABLED": "0", "GOMODCACHE": str(modules.resolve())},
         capture_output=True,
         text=True,
     )

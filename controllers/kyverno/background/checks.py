@@ -80,7 +80,10 @@ def refused_edits(policy: Policy, record: PolicyRecord | None) -> list[Finding]:
     before = [
         {**entry.accepted, "generate": rule.manifest["generate"]}
         for rule in policy.rules
-        if rule.generates and (entry := entries.get(rule.name)) and entry.accepted
+        if rule.generates
+        and (entry := entries.get(rule.name))
+        and entry.accepted
+        and entry.identity == rule.identity  # or it starts afresh, as a new rule would
     ]
     old = {**policy.manifest, "spec": {"rules": before}}
     problems = check_edit(old, policy.manifest) if before else ()

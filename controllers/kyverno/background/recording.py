@@ -50,6 +50,7 @@ class Recording:
                     entry,
                     synchronize=rule.synchronize,
                     orphan=rule.orphan_on_delete,
+                    clones=entry.clones or any(form.type == "clone" for form in rule.forms),
                     kinds=tuple(dict.fromkeys(kinds)),
                     accounted=entry.accounted and Traits.of(policy, rule).cleans_up,
                     accepted=locked_part(rule),
@@ -70,7 +71,6 @@ class Recording:
             identity=rule.identity,
             since=Mark(version_of(obj), edited),
             inherited=first_of_policy and _was_in_force(obj),
-            clones=any(form.type == "clone" for form in rule.forms),
         )
 
 

@@ -235,3 +235,28 @@ def test_one_block_with_operations_does_not_switch_off_the_clean_up_of_another(w
     world.becomes("1")
     world.delete(CONFIG_MAP)
     world.becomes(None)
+
+
+def test_a_new_name_within_a_foreach_is_generated_and_the_old_one_still_follows_its_trigger(world):
+    def looping(name):
+        rule = world.rule(synchronize=True)
+        entry = world.rule()["generate"] | {"list": "['x']", "name": name}
+        return rule | {"generate": {"synchronize": True, "foreach": [entry]}}
+
+    world.policy(looping("old"))
+    world.trigger()
+    world.becomes("1", "old")
+    world.policy(looping("new"))
+    world.becomes("1", "new")
+    world.delete(CONFIG_MAP)
+    world.becomes(None, "old")
+    world.becomes(None, "new")
+
+
+def test_a_rule_that_names_something_else_may_change_its_context_too(world):
+    serve(world, "data", True)
+    context = {"context": [{"name": "size", "variable": {"value": "2"}}]}
+    other = world.namespace("-other").name
+    world.policy(world.rule(synchronize=True, namespace=other, value="{{ size }}", also=context))
+    world.trigger("b")
+    world.becomes("2", f"{other}/b")
