@@ -201,7 +201,7 @@ class _Output:
             for descriptor in awaited if caller is None else {*awaited, caller}:
                 poll.register(descriptor, select.POLLIN)
             while awaited:
-                for descriptor, _ in poll.poll(self._patience_in_ms()):
+                for descriptor, _ in poll.poll(self._patience_in_ms(watchful=exited is None)):
                     if descriptor == caller:
                         return CANCELED
                     if descriptor == exited:
@@ -211,6 +211,8 @@ class _Output:
                         continue
                     poll.unregister(descriptor)
                     awaited.remove(descriptor)
+                if exited is None and process.returncode is None and process.poll() is not None:
+                    group.kill()
                 if len(self.stdout) + len(self.stderr) > self._command.output_limit:
                     return f"'{name}' wrote more than {self._command.output_limit} bytes of output"
                 if time.monotonic() >= self._deadline:
@@ -220,8 +222,10 @@ class _Output:
             process.wait()
         return ""
 
-    def _patience_in_ms(self) -> float | None:
+    def _patience_in_ms(self, *, watchful: bool) -> float | None:
+        """`watchful`: nothing will tell of the program's exit, so look for it now and then."""
         until = min(self._deadline, self._report_at) if self._has_news() else self._deadline
+        until = min(until, time.monotonic() + 0.2) if watchful else until
         return None if until == math.inf else max(until - time.monotonic(), 0) * 1000
 
     def _has_news(self) -> bool:
@@ -236,7 +240,7 @@ class _Output:
 
 @contextlib.contextmanager
 def _exit_notice(pid: int) -> Iterator[int | None]:
-    """A descriptor that turns readable when the process exits, on systems that have them."""
+    """A descriptor that turns readable when the process exits, if this Python has them."""
     try:
         descriptor = os.pidfd_open(pid)
     except (AttributeError, OSError):

@@ -15,7 +15,7 @@ from bench.tools import Installer
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the harness reads /proc")
 
 SUBJECT = """
-import logging, threading, time
+import logging, mmap, threading, time
 from bench.subjects.protocol import Subject, serve
 
 def spin(seconds):
@@ -31,7 +31,9 @@ class Toy(Subject):
 
     def hoard(self, keep, drop):
         self.kept = b"k" * keep
-        return {"count": len(b"d" * drop)}
+        with mmap.mmap(-1, drop) as dropped:  # an allocator may hold on to what is freed
+            dropped[::mmap.PAGESIZE] = b"d" * len(range(0, drop, mmap.PAGESIZE))
+        return {"count": drop}
 
     def complain(self):
         logging.error("the handler raised")

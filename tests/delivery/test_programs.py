@@ -71,8 +71,11 @@ def test_a_stop_kills_the_program_and_its_children(tmp_path, in_background):
     eventually(lambda: gone(pids))
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs process descriptors")
-def test_what_a_program_leaves_behind_is_killed_and_not_waited_for(tmp_path):
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("pidfd", [True, False])  # conda-forge builds Python without
+def test_what_a_program_leaves_behind_is_killed_and_not_waited_for(tmp_path, monkeypatch, pidfd):
+    if not pidfd:
+        monkeypatch.delattr(os, "pidfd_open", raising=False)
     descriptors = len(os.listdir("/proc/self/fd"))
     assert run(FAMILY, directory=str(tmp_path)).exit_code == 0
     assert len(os.listdir("/proc/self/fd")) <= descriptors
