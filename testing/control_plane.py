@@ -194,7 +194,7 @@ class ControlPlane:
     def apply(self, *manifests: crds.Manifest) -> None:
         """As `install_crds`, and then apply all other objects in order. An unknown field fails."""
         objects = [obj for manifest in manifests for obj in crds.read(manifest)]
-        crds.install(self._run.api, filter(crds.is_crd, objects), self._timeout)
+        crds.install(self._run.api, [obj for obj in objects if crds.is_crd(obj)], self._timeout)
         with self.client() as admin:
             for obj in objects:
                 if not crds.is_crd(obj):
