@@ -41,6 +41,8 @@ def test_all_that_is_public_is_on_the_list(facts):
         ("(**options)", "()", "`**options` is gone"),
         ("", "()", "was `not callable`"),
         ("int, default 1", "int, default 2", "was `int, default 1`"),
+        ("int", "int, no effect", "was `int` and"),
+        ("int, no effect", "bool", "was `int, no effect`"),
     ],
 )
 def test_an_incompatible_change_is_explained(old, new, reason):
@@ -49,7 +51,12 @@ def test_an_incompatible_change_is_explained(old, new, reason):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("(a)", "(a, b=1, *, c=None)"), ("(a)", "(a=1)"), ("(*, a=1, b=2)", "(b=2, *, a=1)")],
+    [
+        ("(a)", "(a, b=1, *, c=None)"),
+        ("(a)", "(a=1)"),
+        ("(*, a=1, b=2)", "(b=2, *, a=1)"),
+        ("int, no effect", "int, default 1"),
+    ],
 )
 def test_a_change_that_no_caller_notices_is_allowed(old, new):
     assert promises.broken({"python f": old}, {"python f": new}) == []

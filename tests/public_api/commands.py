@@ -1,6 +1,5 @@
 """Every command and its flags, as `--help` shows them."""
 
-import configparser
 import contextlib
 import functools
 import io
@@ -10,7 +9,7 @@ import re
 from typing import NamedTuple
 from unittest import mock
 
-from . import ROOT
+from . import SETUP
 
 
 class Flag(NamedTuple):
@@ -28,9 +27,7 @@ class Command(NamedTuple):
 
 @functools.cache
 def commands():
-    setup = configparser.ConfigParser()
-    setup.read(ROOT / "setup.cfg")
-    scripts = re.findall(r"(\S+) = (\S+)", setup["options.entry_points"]["console_scripts"])
+    scripts = re.findall(r"(\S+) = (\S+)", SETUP["options.entry_points"]["console_scripts"])
     return [found for name, main in scripts for found in _walk(pkgutil.resolve_name(main), name)]
 
 

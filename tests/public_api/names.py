@@ -18,6 +18,7 @@ HANDED_OUT = {
     *("Catalog", "Informer", "InformerStatus", "LabelSelector", "Lister", "Registration"),
     *("Report", "Resource", "Source", "Upserted", "Watch", "WatchEvent"),
 }
+_UNSEEN = ("__post_init__", "__repr__")  # special methods that no caller depends on
 
 
 @dataclasses.dataclass
@@ -29,6 +30,8 @@ class Name:
     type: str = ""  # of the value or the result
     bases: tuple[type, ...] = ()
     members: tuple["Name", ...] = ()
+    on_class: bool = False  # a method that needs no instance
+    stub: bool = False  # a function with no body but its docstring
 
 
 @functools.cache
@@ -71,8 +74,11 @@ def _alias(package, name):
 def _documented(body):
     """Each statement, with the string that follows it."""
     for node, after in itertools.pairwise([*body, None]):
-        is_doc = isinstance(after, ast.Expr) and isinstance(after.value, ast.Constant)
-        yield node, inspect.cleandoc(str(after.value.value)) if is_doc else ""
+        yield node, inspect.cleandoc(str(after.value.value)) if _is_constant(after) else ""
+
+
+def _is_constant(statement):
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
 
 
 def _text(annotation):
@@ -85,7 +91,10 @@ def _function(node, function):
     result = _text(node.returns)
     if any(_text(each).endswith("contextmanager") for each in node.decorator_list):
         result = result.replace("Iterator", "AbstractContextManager")
-    return Name(node.name, "function", doc, _parameters(function), result)
+    name = Name(node.name, "function", doc, _parameters(function), result)
+    name.on_class = bool({"classmethod", "staticmethod"} & set(map(_text, node.decorator_list)))
+    name.stub = all(map(_is_constant, node.body))
+    return name
 
 
 class _Shown(str):
@@ -146,6 +155,8 @@ def _members(cls):
         if isinstance(node, ast.AnnAssign) and not node.target.id.startswith("_"):
             if _text(node.annotation) != "KW_ONLY":
                 yield Name(node.target.id, "attribute", doc, type=_text(node.annotation))
+        elif isinstance(node, ast.Assign) and not _text(node.targets[0]).startswith("_"):
+            yield Name(_text(node.targets[0]), "attribute", doc)
         elif isinstance(node, ast.FunctionDef):
             yield from _method(cls, node)
 
@@ -157,7 +168,7 @@ def _method(cls, node):
             if _is_public_attribute(target):
                 yield Name(target.attr, "attribute")
     elif node.name.startswith("_"):
-        if node.name in ("__enter__", "__iter__", "__len__", "__contains__", "__lt__"):
+        if node.name.endswith("__") and node.name not in _UNSEEN:
             yield Name(node.name, "special")
     elif isinstance(value := getattr(cls, node.name), property):
         yield Name(node.name, "property", ast.get_docstring(node) or "", type=_text(node.returns))

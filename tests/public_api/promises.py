@@ -6,8 +6,10 @@ import itertools
 from . import PROMISED, UPDATE
 
 _HEADER = f"# What programs may rely on. Lines are added by `{UPDATE}`, and never removed.\n"
+NO_EFFECT = ", no effect"  # ends the shape of a flag that is only accepted, and may gain one
 _WHO_SUFFERS = {
     "python": "programs that use it",
+    "extra": "installs that ask for it",
     "fixture": "tests that use it",
     "command": "scripts that run it",
     "flag": "manifests and scripts that pass it",
@@ -40,6 +42,8 @@ def _reasons(old, new):
         yield "it is gone"
     elif old.startswith("(") and new.startswith("("):
         yield from _call_reasons(_arguments(old), _arguments(new))
+    elif old.endswith(NO_EFFECT) and old.partition(",")[0] == new.partition(",")[0]:
+        return
     elif old != new:
         yield f"it was `{old or 'not callable'}` and is `{new or 'not callable'}`"
 
