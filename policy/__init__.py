@@ -7,18 +7,27 @@ trigger comes through the Protocols in `lookups`. Nothing here writes to a clust
 from . import globs, labels
 from .autogen import with_autogen
 from .compiler import check_edit, compile_policy
+from .dry_run import PLACEHOLDER, dry_patch
 from .engine import Engine, Evaluation
-from .errors import LimitExceeded, PolicyError
-from .exceptions import compile_exception
+from .errors import (
+    LimitExceeded,
+    LookupFailed,
+    OutOfBounds,
+    PolicyError,
+    SourceMissing,
+    TargetMissing,
+    Unavailable,
+)
+from .expressions import regex_matches
 from .generate import resource_of, source_resources
 from .images import parse_image
 from .kinds import KindSelector
-from .lookups import ContextSources, LookupFailed, Manifest, Objects, Resource, Service
+from .lookups import ContextSources, Objects, Resource, Service
+from .manifests import Manifest
 from .model import (
     Downstream,
     Form,
     Generated,
-    OutOfBounds,
     Policy,
     PolicyException,
     Presets,
@@ -26,15 +35,12 @@ from .model import (
     Rule,
     Settings,
     Skipped,
-    SourceMissing,
     Target,
-    TargetMissing,
     Targets,
     Trigger,
-    Unavailable,
 )
-from .mutate import PLACEHOLDER, dry_patch, each_patch
-from .regexes import regex_matches
+from .mutate import each_patch
+from .policy_exceptions import compile_exception
 from .templates import has_variables
 
 __all__ = [

@@ -10,9 +10,11 @@ from . import schema
 from .compiler import compile_policy
 from .model import Policy, Rule
 from .mutate import each_patch
+from .paths import map_strings
 from .request import POD_TEMPLATES
 
 ANNOTATION = "pod-policies.kyverno.io/autogen-controllers"
+PREFIX = "autogen-"
 
 _OF_THE_POD = re.compile(r"\b(request\.(?:object|oldObject))\.(?=(?:spec|metadata)\b)")
 
@@ -24,15 +26,12 @@ def with_autogen(policy: Policy, *, given: Collection[str] = ()) -> Policy:
     if not all(map(_can_be_moved, policy.rules)) or any(map(_is_particular, _filters(policy))):
         return policy
     kinds = _wanted_kinds(policy)
-    groups = {
-        "autogen-": [kind for kind in kinds if kind != "CronJob"],
-        "autogen-cronjob-": [kind for kind in kinds if kind == "CronJob"],
-    }
+    groups = [k for k in kinds if k != "CronJob"], [k for k in kinds if k == "CronJob"]
     copies = {
-        (prefix + rule.name)[:63]: _copy(rule, group)
+        name: _copy(rule, group)
         for rule in policy.rules
         if _matches_pods(rule) and not rule.mutates_existing
-        for prefix, group in groups.items()
+        for name, group in zip(copy_names(rule.name), groups, strict=True)
         if group
     }
     rules = [
@@ -48,6 +47,11 @@ def with_autogen(policy: Policy, *, given: Collection[str] = ()) -> Policy:
         problems=policy.problems + added.problems,
         rule_types={**policy.rule_types, **added.rule_types},
     )
+
+
+def copy_names(rule: str) -> tuple[str, str]:
+    """The name of a rule's copy for most workloads, and of that for CronJobs."""
+    return f"{PREFIX}{rule}"[:63], f"{PREFIX}cronjob-{rule}"[:63]
 
 
 def _wanted_kinds(policy: Policy) -> list[str]:
@@ -90,7 +94,10 @@ def _is_particular(wanted: schema.ResourceFilter) -> bool:
 
 def _copy(rule: Rule, kinds: list[str]) -> dict[str, Any]:
     template = POD_TEMPLATES[kinds[0]]
-    copy: dict[str, Any] = _rewritten(schema.as_json(rule.spec), rf"\1.{'.'.join(template)}.")
+    inside = rf"\1.{'.'.join(template)}."
+    copy: dict[str, Any] = map_strings(
+        schema.as_json(rule.spec), lambda text, _: _OF_THE_POD.sub(inside, text)
+    )
     for section in (copy["match"], copy.get("exclude", {})):
         for block in section.get("any") or section.get("all") or [section]:
             if any(map(_is_pod, block.get("resources", {}).get("kinds", ()))):
@@ -105,11 +112,3 @@ def _move_patches(patches: dict[str, Any], template: tuple[str, ...]) -> None:
     if "patchStrategicMerge" in patches:
         for step in reversed(template):
             patches["patchStrategicMerge"] = {step: patches["patchStrategicMerge"]}
-
-
-def _rewritten(value: Any, replacement: str) -> Any:
-    if isinstance(value, dict):
-        return {_rewritten(k, replacement): _rewritten(v, replacement) for k, v in value.items()}
-    if isinstance(value, list):
-        return [_rewritten(item, replacement) for item in value]
-    return _OF_THE_POD.sub(replacement, value) if isinstance(value, str) else value

@@ -3,14 +3,15 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from . import confinement, expressions, request, schema, templates
+from . import confinement, expressions, paths, request, schema, templates
+from .dry_run import PLACEHOLDER, dry_text
 from .errors import PolicyError
 from .generate import source_selector
 from .inspection import Survey
 from .kinds import KindSelector
 from .limits import MAX_FOREACH_DEPTH
 from .matching import GlobSelector
-from .mutate import PLACEHOLDER, dry_text, each_patch
+from .mutate import each_patch
 from .operators import is_operator
 from .patches import parse_operations
 from .references import References
@@ -47,8 +48,8 @@ class Checker:
 
     def match(self, field: str, match: schema.Match) -> None:
         before = len(self.faults)
-        for path, text in templates.strings(schema.as_json(match)):
-            with self._at(templates.spell((field, *path))):
+        for path, text in paths.strings(schema.as_json(match)):
+            with self._at(paths.spell((field, *path))):
                 if has_variables(text):
                     raise PolicyError("a variable is not allowed here: use a precondition")
         if len(self.faults) > before:
@@ -70,8 +71,8 @@ class Checker:
             self._require(is_operator(condition.operator), f"{field}.operator", message)
         for field, value, names, place in survey.fragments:
             references = References(value, place)
-            for path, text in templates.strings(value):
-                with self._at(templates.spell((field, *path))):
+            for path, text in paths.strings(value):
+                with self._at(paths.spell((field, *path))):
                     self._variables(references.resolve(text, path), names)
         for field, text, names, _ in survey.queries:
             with self._at(field):
@@ -203,7 +204,7 @@ class Checker:
 
 
 def _is_literal(value: object) -> bool:
-    return not any("{{" in text or "$(" in text for _, text in templates.strings(value))
+    return not any("{{" in text or "$(" in text for _, text in paths.strings(value))
 
 
 def _check_json_patch(text: str, *, in_loop: bool) -> None:

@@ -10,15 +10,23 @@ from ..machinery import Kind
 from . import schema
 from .checks import Checker
 from .conditions import as_groups
-from .documents import check_depth, clone
-from .errors import PolicyError
-from .failures import located
+from .errors import PolicyError, located
 from .inspection import Survey
+from .json_data import check_depth, clone
 from .kinds import KindSelector
 from .model import Form, Policy, Problem, Rule
 from .templates import has_variables
 
-_VALIDATIONS = ("anyPattern", "assert", "cel", "deny", "foreach", "manifests", "pattern")
+_VALIDATIONS = (
+    "anyPattern",
+    "assert",
+    "cel",
+    "deny",
+    "foreach",
+    "manifests",
+    "pattern",
+    "podSecurity",
+)
 
 
 def compile_policy(manifest: Mapping[str, Any], *, given: Collection[str] = ()) -> Policy:
@@ -202,7 +210,7 @@ def _types(rule: dict[str, Any]) -> list[str]:
     """Go clients write an empty map for each type that a rule is not, and defaults fill it."""
     types = [name for name in ("generate", "mutate") if _says_anything(rule.get(name))]
     validate = rule.get("validate")
-    checks = isinstance(validate, dict) and any(map(validate.get, (*_VALIDATIONS, "podSecurity")))
+    checks = isinstance(validate, dict) and any(map(validate.get, _VALIDATIONS))
     if rule.get("verifyImages"):
         types.append("verifyImages")
     return [*types, "validate"] if checks or (validate and not types) else types

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .failures import located
+from .errors import located
 from .operators import holds
 from .schema import Condition, Conditions, Preconditions
 from .scope import Scope

@@ -8,8 +8,9 @@ that counts. `home` is the policy's namespace, and empty for a ClusterPolicy.
 import re
 from urllib.parse import unquote
 
+from .errors import OutOfBounds
 from .lookups import Resource
-from .model import OutOfBounds, Settings
+from .model import Settings
 from .schema import Credentials, Entry
 
 _CURE = "use a ClusterPolicy for that"

@@ -8,13 +8,11 @@ import msgspec
 
 from ..machinery import Key
 from . import confinement, schema
-from .documents import compact_json
-from .errors import LimitExceeded, PolicyError
+from .errors import LimitExceeded, LookupFailed, OutOfBounds, PolicyError, located
 from .expressions import search
-from .failures import located
+from .json_data import compact_json
 from .limits import MAX_CONTEXT_CHAIN
-from .lookups import LookupFailed, Service
-from .model import OutOfBounds
+from .lookups import Service
 from .scope import FOREIGN, Scope, Value, split_name
 from .substitution import Substitution
 

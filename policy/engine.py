@@ -11,13 +11,12 @@ from dataclasses import replace
 from . import confinement
 from .conditions import unmet
 from .context import with_context
-from .errors import PolicyError
-from .exceptions import excepts
+from .errors import PolicyError, collected, located, moved
 from .expressions import Environment
-from .failures import collected, located, moved
 from .generate import generate, resource_of, source_resources
 from .inspection import Survey
-from .lookups import ContextSources, Manifest, Objects
+from .lookups import ContextSources, Objects
+from .manifests import Manifest
 from .matching import Matcher
 from .model import (
     Form,
@@ -35,6 +34,7 @@ from .model import (
 )
 from .mutate import Patcher
 from .patches import MergeKeys, built_in_merge_keys
+from .policy_exceptions import excepts
 from .request import trigger_scope
 from .scope import FOREIGN, Scope, Value, World
 from .targets import find_targets, target_resources

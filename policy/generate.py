@@ -5,18 +5,17 @@ from typing import Any
 
 from ..machinery import Key, Kind
 from . import confinement, globs, labels, schema
-from .documents import clone
-from .errors import PolicyError
-from .expressions.values import as_text
-from .failures import collected, located
+from .errors import PolicyError, SourceMissing, collected, located
+from .json_data import clone
 from .kinds import KindSelector, no_such_kind
-from .lookups import Manifest, Objects, Resource
+from .lookups import Objects, Resource
 from .loops import Budget, elements, enter
+from .manifests import Manifest, key_of, kind_of, uid_of
 from .matching import GlobSelector
-from .model import Downstream, Generated, Rule, SourceMissing, Trigger
-from .request import kind_of
-from .scope import Scope, key_of
+from .model import Downstream, Generated, Rule, Trigger
+from .scope import Scope
 from .substitution import substitute
+from .values import as_text
 
 _SET_BY_SERVER = frozenset(
     {
@@ -100,7 +99,7 @@ class _Maker:
             labels.TRIGGER_VERSION: kind.version,
             labels.TRIGGER_KIND: kind.kind,
             labels.TRIGGER_NAMESPACE: key_of(trigger.object).namespace,
-            labels.TRIGGER_UID: _uid(trigger.object),
+            labels.TRIGGER_UID: uid_of(trigger.object),
         }
 
     def make(self, scope: Scope, written: schema.Pattern) -> list[Downstream]:
@@ -164,7 +163,7 @@ class _Maker:
             labels.SOURCE_VERSION: resource.kind.version,
             labels.SOURCE_KIND: resource.kind.kind,
             labels.SOURCE_NAMESPACE: namespace,
-            labels.SOURCE_UID: _uid(source),
+            labels.SOURCE_UID: uid_of(source),
         }
         for stale in (labels.TRIGGER_NAME, labels.SOURCE_NAME):
             metadata["labels"].pop(stale, None)
@@ -192,7 +191,7 @@ class _Maker:
             "metadata": metadata,
         }
         manifest = head | {name: value for name, value in body.items() if name not in head}
-        self.budget.weigh(manifest)
+        self.budget.output.add(manifest)
         return Downstream(manifest, resource, key, source)
 
 
@@ -205,7 +204,3 @@ def _key(resource: Resource, namespace: str, name: str) -> Key:
     for part in key:
         confinement.check_name(part)
     return key
-
-
-def _uid(obj: Manifest) -> str:
-    return (obj.get("metadata") or {}).get("uid") or ""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from . import request, schema, templates
+from . import paths, request, schema, templates
 from .conditions import each_condition, fragment
 from .errors import LimitExceeded
 from .expressions import root_names
@@ -28,7 +28,7 @@ class Fragment(NamedTuple):
     field: str
     value: Any
     names: frozenset[str]  # that its variables can see
-    place: templates.Path = ()
+    place: paths.Path = ()
 
 
 class Query(NamedTuple):
@@ -71,7 +71,7 @@ class Survey:
             return False
         for field, value, _, _ in self.fragments:
             is_context = ".context[" in f".{field}"
-            if is_context and any("\\{{" in text for _, text in templates.strings(value)):
+            if is_context and any("\\{{" in text for _, text in paths.strings(value)):
                 return False
         return all(
             literal
@@ -85,7 +85,7 @@ class Survey:
         texts = [query.text for query in self.queries]
         for part in self.fragments:
             references = References(part.value, part.place)
-            texts += [references.resolve(text, at) for at, text in templates.strings(part.value)]
+            texts += [references.resolve(text, at) for at, text in paths.strings(part.value)]
         for text in texts:
             for variable in templates.variables(templates.parse(text)):
                 yield variable.expression or variable.source, variable.expression is not None

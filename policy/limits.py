@@ -21,8 +21,8 @@ MAX_STRING_SIZE = 6 * _MIB
 
 # foreach inside foreach. Policies use two or three, and the work multiplies with each.
 MAX_FOREACH_DEPTH = 8
-# Objects or patches from all the foreach entries of one rule, for one trigger.
-MAX_FOREACH_OUTPUT = 10_000
+# The elements of all the foreach entries of one rule, for one trigger or target.
+MAX_FOREACH_ELEMENTS = 10_000
 
 # An expression's text, which may hold the result of a nested variable.
 MAX_EXPRESSION_LENGTH = 256 * 1024

@@ -9,12 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ..machinery import Key, Kind
-
-Manifest = dict[str, Any]
-
-
-class LookupFailed(Exception):
-    """The message names what was asked for and why there is no answer. It holds no secret."""
+from .manifests import Manifest
 
 
 @dataclass(frozen=True)

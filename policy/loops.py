@@ -4,11 +4,9 @@ from collections.abc import Iterator
 
 from .conditions import unmet
 from .context import with_context
-from .documents import size_of
-from .errors import LimitExceeded
-from .failures import located
-from .limits import MAX_FOREACH_OUTPUT, MAX_RULE_OUTPUT
-from .lookups import Manifest
+from .errors import LimitExceeded, located
+from .json_data import Allowance
+from .limits import MAX_FOREACH_ELEMENTS, MAX_RULE_OUTPUT
 from .schema import GenerateLoop, MutateLoop
 from .scope import Scope, Value
 from .substitution import Substitution
@@ -19,19 +17,16 @@ class Budget:
 
     def __init__(self) -> None:
         self._elements = 0
-        self._produced = 0
+        self.output = Allowance(
+            MAX_RULE_OUTPUT, f"the rule produces more than {MAX_RULE_OUTPUT // 2**20} MiB"
+        )
 
     def count(self, elements: int) -> None:
         self._elements += elements
-        if self._elements > MAX_FOREACH_OUTPUT:
+        if self._elements > MAX_FOREACH_ELEMENTS:
             raise LimitExceeded(
-                f"foreach has more than {MAX_FOREACH_OUTPUT} elements: narrow its list"
+                f"foreach has more than {MAX_FOREACH_ELEMENTS} elements: narrow its list"
             )
-
-    def weigh(self, product: Manifest | str) -> None:
-        self._produced += size_of(product, MAX_RULE_OUTPUT)
-        if self._produced > MAX_RULE_OUTPUT:
-            raise LimitExceeded(f"the rule produces more than {MAX_RULE_OUTPUT // 2**20} MiB")
 
 
 def elements(

@@ -9,8 +9,9 @@ from . import globs
 from .errors import PolicyError
 from .kinds import KindSelector
 from .lookups import Objects
+from .manifests import kind_of
 from .model import Trigger
-from .request import NAMESPACE, kind_of, user_of
+from .request import NAMESPACE, user_of
 from .schema import Block, Match, ResourceFilter, Subject
 
 _EVERYTHING = ResourceFilter()

@@ -7,24 +7,9 @@ from typing import Any, Literal
 from ..machinery import Key, Kind
 from .errors import PolicyError
 from .kinds import KindSelector
-from .lookups import LookupFailed, Manifest, Resource
+from .lookups import Resource
+from .manifests import Manifest
 from .schema import ExceptionSpec, RuleSpec
-
-
-class SourceMissing(PolicyError):
-    """The object that a rule clones does not exist."""
-
-
-class TargetMissing(PolicyError):
-    """A target that a rule names in full does not exist."""
-
-
-class OutOfBounds(PolicyError):
-    """A rule asked for something that its policy may not reach."""
-
-
-class Unavailable(LookupFailed):
-    """There is no cluster to ask. The context entry is left undefined, so `||` can stand in."""
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,18 @@
 """Applies a rule's patches to one object, which is left as it is."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from . import schema, templates
-from .errors import PolicyError
-from .expressions.values import equal
-from .failures import located
-from .lookups import Manifest
+from . import schema
+from .errors import OutOfBounds, PolicyError, located
 from .loops import Budget, elements, enter
-from .model import OutOfBounds, Rule
-from .patches import MergeKeys, built_in_merge_keys, json_patch, splice, strategic_merge
-from .references import References
-from .request import kind_of, with_object
-from .scope import Scope, key_of
+from .manifests import Manifest, key_of, kind_of
+from .model import Rule
+from .patches import MergeKeys, json_patch, splice, strategic_merge
+from .request import with_object
+from .scope import Scope
 from .substitution import Substitution
+from .values import equal
 
-PLACEHOLDER = "placeholderValue"
 MERGE_PLACE = ("mutate", "patchStrategicMerge")
 
 
@@ -71,31 +67,12 @@ class Patcher:
         if patches.patch_strategic_merge is not None:
             with located(f"{prefix}patchStrategicMerge"):
                 patch = fill.fragment(patches.patch_strategic_merge, MERGE_PLACE)
-                self._budget.weigh(patch)
+                self._budget.output.add(patch)
                 return strategic_merge(obj, patch, merge_keys=self._merge_keys)
         with located(f"{prefix}patchesJson6902"):
             text = splice(fill.pieces(patches.patches_json6902))
-            self._budget.weigh(text)
+            self._budget.output.add(text)
             return json_patch(obj, text)
-
-
-def dry_patch(
-    rule: Rule, skeleton: Manifest, *, merge_keys: MergeKeys = built_in_merge_keys
-) -> Manifest:
-    """Apply each patch of the rule once, whatever its preconditions. Raises PolicyError.
-
-    `elementIndex` becomes 0, and every other variable PLACEHOLDER. A patch that is a single
-    variable is left out, since nothing is known of it.
-    """
-    obj = skeleton
-    for field, patches in each_patch(rule.spec.mutate, "mutate"):
-        with located(field):
-            if isinstance(patch := patches.patch_strategic_merge, dict):
-                filled = _with_placeholders(patch, (), References(patch, MERGE_PLACE))
-                obj = strategic_merge(obj, filled, merge_keys=merge_keys)
-            elif patch is None and (text := dry_text(patches.patches_json6902)) != PLACEHOLDER:
-                obj = json_patch(obj, text)
-    return obj
 
 
 def each_patch(patches: schema.Patches, field: str) -> Iterator[tuple[str, schema.Patches]]:
@@ -103,29 +80,3 @@ def each_patch(patches: schema.Patches, field: str) -> Iterator[tuple[str, schem
         yield field, patches
     for number, loop in enumerate(patches.foreach):
         yield from each_patch(loop, f"{field}.foreach[{number}]")
-
-
-def dry_text(text: str) -> str:
-    """A JSON patch with placeholders."""
-    filled = templates.render(References(text).resolve(text, ()), _placeholder)
-    return PLACEHOLDER if filled.strip() == PLACEHOLDER else filled
-
-
-def _with_placeholders(value: Any, path: templates.Path, references: References) -> Any:
-    if isinstance(value, dict):
-        return {
-            _with_placeholders(name, (*path, name), references): _with_placeholders(
-                item, (*path, name), references
-            )
-            for name, item in value.items()
-        }
-    if isinstance(value, list):
-        return [_with_placeholders(item, (*path, i), references) for i, item in enumerate(value)]
-    if isinstance(value, str):
-        return templates.render(references.resolve(value, path), _placeholder)
-    return value
-
-
-def _placeholder(variable: templates.Variable) -> str:
-    is_index = (variable.expression or "").rstrip("0123456789") == "elementIndex"
-    return "0" if is_index else PLACEHOLDER

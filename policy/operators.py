@@ -8,9 +8,11 @@ from functools import partial
 from typing import Any
 
 from . import globs, patterns
-from .documents import parse_json
 from .errors import LimitExceeded, PolicyError
-from .expressions.values import (
+from .expressions.versions import as_version
+from .json_data import parse_json
+from .limits import MAX_GLOB_PAIRS
+from .values import (
     ORDERINGS,
     SECOND,
     as_duration,
@@ -21,8 +23,6 @@ from .expressions.values import (
     is_number,
     order,
 )
-from .expressions.versions import as_version
-from .limits import MAX_GLOB_PAIRS
 
 
 def is_operator(name: str) -> bool:

@@ -5,15 +5,7 @@ import re
 from typing import Any
 
 from . import globs
-from .expressions.values import (
-    ORDERINGS,
-    as_duration,
-    as_number,
-    as_quantity,
-    as_text,
-    is_number,
-    order,
-)
+from .values import ORDERINGS, as_duration, as_number, as_quantity, as_text, is_number, order
 
 
 class Anchor(enum.Enum):
@@ -43,6 +35,10 @@ def split_anchor(key: str) -> tuple[Anchor | None, str]:
     """A key's anchor, if it has one, and the key without it."""
     found = _ANCHOR.fullmatch(key.strip())
     return (Anchor(found[1]), found[2]) if found else (None, key)
+
+
+def strip_anchor(key: str) -> str:
+    return split_anchor(key)[1]
 
 
 def is_range(text: str) -> bool:

@@ -8,8 +8,8 @@ from typing import Any
 
 from .errors import LimitExceeded, PolicyError
 from .limits import MAX_STRING_SIZE
-from .patches import strip_anchor
-from .templates import Path
+from .paths import Path
+from .patterns import strip_anchor
 
 _REFERENCE = re.compile(r"(\\?)\$\(((?:[^\s()]++|\([^\s()]*+\))++)\)")
 _OPERATOR = re.compile(r"[<>]=?|!|")

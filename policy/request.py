@@ -5,9 +5,9 @@ from typing import Any
 
 from ..machinery import Kind
 from .images import parse_image
-from .lookups import Manifest
+from .manifests import Manifest, key_of, kind_of
 from .model import Settings, Trigger
-from .scope import FOREIGN, Scope, Value, World, key_of
+from .scope import FOREIGN, Scope, Value, World
 
 NAMES = frozenset({"request", "images", "serviceAccountName", "serviceAccountNamespace"})
 NAMESPACE = Kind("v1", "Namespace")
@@ -22,10 +22,6 @@ POD_TEMPLATES = {
     "StatefulSet": ("spec", "template"),
     "CronJob": ("spec", "jobTemplate", "spec", "template"),
 }
-
-
-def kind_of(obj: Mapping[str, Any]) -> Kind:
-    return Kind(obj.get("apiVersion") or "", obj.get("kind") or "")
 
 
 def user_of(trigger: Trigger) -> Mapping[str, Any]:

@@ -15,11 +15,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ..machinery import Key
-from .errors import LimitExceeded, PolicyError
+from .errors import LimitExceeded, PolicyError, Unavailable
 from .expressions import Environment, root_names, search
 from .limits import MAX_RULE_SECONDS
-from .lookups import ContextSources, Manifest, Objects
-from .model import Policy, Presets, Settings, Unavailable
+from .lookups import ContextSources, Objects
+from .manifests import Manifest, key_of
+from .model import Policy, Presets, Settings
 
 WHOLE_CONTEXT = "@"  # among an expression's root names
 
@@ -152,11 +153,6 @@ class Scope:
                     "narrow the entries with jmesPath, or raise maxContextSize"
                 )
         return value
-
-
-def key_of(obj: Mapping[str, Any]) -> Key:
-    metadata = obj.get("metadata") or {}
-    return Key(metadata.get("namespace") or "", metadata.get("name") or "")
 
 
 def split_name(dotted: str) -> list[str]:

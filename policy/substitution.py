@@ -10,14 +10,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..machinery import Key
-from .documents import compact_json, tidy_number
-from .errors import LimitExceeded, PolicyError
-from .failures import located, moved
+from .errors import LimitExceeded, PolicyError, located, moved
+from .json_data import compact_json, tidy_number
 from .limits import MAX_RESCANNED_VARIABLES, MAX_RESCANS, MAX_STRING_SIZE
-from .patches import strip_anchor
+from .paths import Path, spell
+from .patterns import strip_anchor
 from .references import References
 from .scope import FOREIGN, Origins, Scope, Value
-from .templates import Part, Path, Variable, parse, spell
+from .templates import Part, Variable, parse
 
 _PATH = re.compile(r'(?:[\w.\-\[\]]++|"[^"\\]*+")*+')
 _CLOSED = re.compile(r"""(?:[^'"`]++|(['"`])(?:\\.|(?!\1)[^\\])*+\1)*+""", re.DOTALL)

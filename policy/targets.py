@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from ..machinery import Key
 from . import confinement, globs, schema
-from .errors import PolicyError
-from .failures import collected
+from .errors import PolicyError, TargetMissing, collected
 from .kinds import KindSelector, no_such_kind
-from .lookups import Manifest, Objects, Resource
+from .lookups import Objects, Resource
+from .manifests import Manifest, key_of
 from .matching import GlobSelector
-from .model import Rule, Target, TargetMissing, Targets
-from .scope import Scope, key_of
+from .model import Rule, Target, Targets
+from .scope import Scope
 from .substitution import substitute
 
 

@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 from .errors import LimitExceeded
 from .limits import MAX_VARIABLE_NESTING
@@ -31,7 +30,6 @@ class Variable:
 
 
 Part = str | Variable
-Path = tuple[str | int, ...]
 
 
 def parse(text: str) -> tuple[Part, ...]:
@@ -55,25 +53,6 @@ def variables(parts: tuple[Part, ...]) -> Iterator[Variable]:
         if isinstance(part, Variable):
             yield from variables(part.parts)
             yield part
-
-
-def strings(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
-    """Every string of a JSON value, map keys included."""
-    if isinstance(value, str):
-        yield path, value
-    elif isinstance(value, dict):
-        for name, item in value.items():
-            yield (*path, name), name
-            yield from strings(item, (*path, name))
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from strings(item, (*path, index))
-
-
-def spell(path: Path) -> str:
-    """`spec.containers[0].name`"""
-    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
-    return "".join(steps).removeprefix(".")
 
 
 def _parse(text: str) -> tuple[Part, ...]:

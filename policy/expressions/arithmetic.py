@@ -12,12 +12,11 @@ from typing import Any, NamedTuple
 
 from ...machinery import Quantity
 from ..errors import PolicyError
+from ..values import as_duration, as_quantity, as_text, duration_text, is_number
 from .signatures import ARRAY, NUMBER, STRING, Function
-from .values import as_duration, as_quantity, as_text, duration_text, is_number
 
 _NANO = 9
 _QUANTITY = re.compile(r"[-+]?[0-9]*(?:\.([0-9]*))?(.*)")
-_POWERS = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 
 
 class _Operand(NamedTuple):
@@ -84,7 +83,7 @@ def _decimal_places(text: str) -> int:
     fraction, suffix = _QUANTITY.findall(text)[0]
     if suffix.endswith("i"):
         return _NANO if fraction else 0
-    power = _POWERS[suffix] if suffix in _POWERS else int(suffix[1:])
+    power = Quantity.parse(f"1{suffix}").value.adjusted()
     return max(0, min(_NANO, len(fraction) - power))
 
 

@@ -14,8 +14,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from ..errors import PolicyError
+from ..values import as_bytes
 from .signatures import STRING, Function
-from .values import as_bytes
 
 _Extension = TypeVar("_Extension", bound=x509.ExtensionType)
 _Signed = x509.Certificate | x509.CertificateSigningRequest

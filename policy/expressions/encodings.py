@@ -5,10 +5,11 @@ import hashlib
 import re
 from functools import partial
 
-from ..documents import parse_json, parse_yaml
 from ..errors import PolicyError
+from ..json_data import parse_json
+from ..values import as_bytes, check_length
+from ..yaml_reader import parse_yaml
 from .signatures import STRING, Function
-from .values import as_bytes, check_length
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*+={0,2}")
 

@@ -7,11 +7,12 @@ from jmespath import exceptions
 from jmespath.functions import Functions
 
 from ..errors import PolicyError
+from ..values import type_name
 from . import (
     arithmetic,
     certificates,
     encodings,
-    references,
+    hosts,
     regexes,
     strings,
     structures,
@@ -19,14 +20,13 @@ from . import (
     versions,
 )
 from .environment import Environment
-from .values import type_name
 
 _STANDARD = Functions()
 _OURS = {
     **arithmetic.FUNCTIONS,
     **certificates.FUNCTIONS,
     **encodings.FUNCTIONS,
-    **references.FUNCTIONS,
+    **hosts.FUNCTIONS,
     **regexes.FUNCTIONS,
     **strings.FUNCTIONS,
     **structures.FUNCTIONS,

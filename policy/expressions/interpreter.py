@@ -9,13 +9,14 @@ from typing import Any
 
 from jmespath.visitor import TreeInterpreter
 
-from ..documents import clone, size_of, tidy_number
-from ..errors import LimitExceeded, PolicyError, UnknownKey
+from ..errors import LimitExceeded, PolicyError
+from ..json_data import Allowance, clone, tidy_number
 from ..limits import MAX_EXPRESSION_OUTPUT, MAX_EXPRESSION_SECONDS
+from ..paths import Path, map_strings
+from ..values import as_bytes, equal, is_number
 from . import functions
 from .environment import Environment
 from .syntax import Node, compile_expression
-from .values import as_bytes, equal, is_number
 
 _DEFAULT = Environment()
 _STEPS_BETWEEN_CHECKS = 64
@@ -26,9 +27,9 @@ def search(expression: str, data: Any, environment: Environment = _DEFAULT) -> A
     compiled = compile_expression(expression)
     try:
         result = _Interpreter(environment).follow(compiled.tree, data)
-        return _readable(result) if "base64_decode" in compiled.functions else result
+        return map_strings(result, _readable) if "base64_decode" in compiled.functions else result
     except _Missing as missing:
-        raise UnknownKey(f'Unknown key "{missing.args[0]}" in path') from None
+        raise PolicyError(f'Unknown key "{missing.args[0]}" in path') from None
     except RecursionError:
         raise LimitExceeded("the expression and its data are nested too deep") from None
 
@@ -43,7 +44,9 @@ class _Interpreter(TreeInterpreter):
     def __init__(self, environment: Environment) -> None:
         super().__init__()
         self._environment = environment
-        self._room = MAX_EXPRESSION_OUTPUT
+        self._output = Allowance(
+            MAX_EXPRESSION_OUTPUT, f"the expression builds more than {MAX_EXPRESSION_OUTPUT} bytes"
+        )
         self._steps = 0
         self._deadline = time.thread_time() + MAX_EXPRESSION_SECONDS
 
@@ -108,9 +111,7 @@ class _Interpreter(TreeInterpreter):
 
     def _built(self, value: Any) -> Any:
         """Count a new value in full: parts that it shares are copied once it is written out."""
-        self._room -= size_of(value, self._room)
-        if self._room < 0:
-            raise LimitExceeded(f"the expression builds more than {MAX_EXPRESSION_OUTPUT} bytes")
+        self._output.add(value)
         return value
 
     def _check_time(self) -> None:
@@ -118,15 +119,9 @@ class _Interpreter(TreeInterpreter):
             raise LimitExceeded(f"the expression ran for more than {MAX_EXPRESSION_SECONDS:g}s")
 
 
-def _readable(value: Any) -> Any:
+def _readable(text: str, _: Path) -> str:
     """Replace decoded bytes that are not UTF-8, which JSON cannot carry."""
-    if isinstance(value, dict):
-        return {_readable(key): _readable(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_readable(item) for item in value]
-    if not isinstance(value, str):
-        return value
     try:
-        return as_bytes(value).decode(errors="replace")
+        return as_bytes(text).decode(errors="replace")
     except UnicodeError:
         raise PolicyError("a string is not valid Unicode") from None

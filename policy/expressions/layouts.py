@@ -8,7 +8,7 @@ from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
 from ..errors import PolicyError
-from .values import SECOND
+from ..values import SECOND
 
 RFC3339 = "2006-01-02T15:04:05Z07:00"
 

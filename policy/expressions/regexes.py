@@ -16,9 +16,9 @@ import regex
 
 from ..errors import LimitExceeded, PolicyError
 from ..limits import MAX_REGEX_SECONDS, MAX_REGEX_SIZE, MAX_REGEX_STATE
+from ..values import as_text, check_length
 from . import re2
 from .signatures import NUMBER, STRING, Function
-from .values import as_text, check_length
 
 _WORD = "[0-9A-Z_a-z]"
 _BOUNDARIES = {
@@ -130,7 +130,8 @@ def _search(
     )
 
 
-def _match(pattern: str, subject: str | float) -> bool:
+def regex_matches(pattern: str, subject: str | float) -> bool:
+    """Whether a pattern in Go's syntax matches anywhere in the subject. Raises PolicyError."""
     return next(_matches(_compile(pattern), as_text(subject)), None) is not None
 
 
@@ -146,11 +147,11 @@ def _substitute(
     return "".join(parts) + text[position:]
 
 
-def _replace_literal(pattern: str, subject: str | float, replacement: str) -> str:
-    return _substitute(_compile(pattern), as_text(subject), lambda _: replacement)
+def _replace_literal(pattern: str, subject: str | float, replacement: str | float) -> str:
+    return _substitute(_compile(pattern), as_text(subject), lambda _: as_text(replacement))
 
 
-def _replace(pattern: str, subject: str | float, template: str) -> str:
+def _replace(pattern: str, subject: str | float, template: str | float) -> str:
     compiled = _compile(pattern)
     groups = {str(number): [number] for number in range(len(compiled.syntax.names) + 1)}
     for number, name in enumerate(compiled.syntax.names, 1):
@@ -167,7 +168,7 @@ def _replace(pattern: str, subject: str | float, template: str) -> str:
             check_length(length)
             return text
 
-        return _REFERENCE.sub(value, template)
+        return _REFERENCE.sub(value, as_text(template))
 
     return _substitute(compiled, as_text(subject), expand)
 
@@ -213,17 +214,7 @@ def _alphabet(node: re2.Characters) -> str:
 _SUBJECT = STRING + NUMBER
 FUNCTIONS = {
     "random": Function(_random, STRING),
-    "regex_match": Function(_match, STRING, _SUBJECT),
-    "regex_replace_all": Function(
-        lambda pattern, subject, template: _replace(pattern, subject, as_text(template)),
-        STRING,
-        _SUBJECT,
-        _SUBJECT,
-    ),
-    "regex_replace_all_literal": Function(
-        lambda pattern, subject, text: _replace_literal(pattern, subject, as_text(text)),
-        STRING,
-        _SUBJECT,
-        _SUBJECT,
-    ),
+    "regex_match": Function(regex_matches, STRING, _SUBJECT),
+    "regex_replace_all": Function(_replace, STRING, _SUBJECT, _SUBJECT),
+    "regex_replace_all_literal": Function(_replace_literal, STRING, _SUBJECT, _SUBJECT),
 }

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..errors import PolicyError
+from ..values import type_name
 from .environment import Environment
-from .values import type_name
 
 STRING, NUMBER, ARRAY, OBJECT = ("string",), ("number",), ("array",), ("object",)
 ANY = (*STRING, *NUMBER, *ARRAY, *OBJECT, "boolean", "null")

@@ -6,8 +6,8 @@ from typing import Any
 
 from .. import globs
 from ..errors import PolicyError
+from ..values import as_number, as_text, check_length, order
 from .signatures import ANY, ARRAY, NUMBER, STRING, Function
-from .values import as_number, as_text, check_length, order
 
 
 def _recase(text: str, change: Callable[[str], str]) -> str:

@@ -3,8 +3,8 @@
 from typing import Any
 
 from ..errors import PolicyError
+from ..values import as_text, equal
 from .signatures import ANY, ARRAY, NUMBER, OBJECT, STRING, Function
-from .values import as_text, equal
 
 
 def _contains(subject: str | list[Any], wanted: Any) -> bool:

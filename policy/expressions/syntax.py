@@ -9,8 +9,8 @@ import cachetools
 from jmespath import exceptions
 from jmespath.parser import Parser
 
-from ..documents import compact_json, parse_json
 from ..errors import LimitExceeded, PolicyError
+from ..json_data import compact_json, parse_json
 from ..limits import MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_LENGTH
 from .functions import NAMES
 
@@ -23,8 +23,14 @@ _QUOTED = re.compile(
 _TOO_DEEP = f"the expression is nested more than {MAX_EXPRESSION_DEPTH} deep"
 # Only the first child of these sees the value that the node sees.
 _CHAINS = frozenset(
-    {"subexpression", "index_expression", "pipe", "projection", "filter_projection"}
-    | {"value_projection"}
+    {
+        "subexpression",
+        "index_expression",
+        "pipe",
+        "projection",
+        "filter_projection",
+        "value_projection",
+    }
 )
 _TAKE_EXPRESSIONS = frozenset({"map", "max_by", "min_by", "sort_by"})
 

@@ -4,10 +4,10 @@ import re
 from datetime import timedelta
 
 from ..errors import PolicyError
+from ..values import SECOND, as_duration, duration_text
 from .environment import Environment
 from .layouts import RFC3339, Time, parse_time
 from .signatures import STRING, Function
-from .values import SECOND, as_duration, duration_text
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 _YEAR_ONE = -62135596800 * SECOND  # Go counts the multiples of a duration from there

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..errors import PolicyError
+from ..values import ORDERINGS, order
 from .signatures import STRING, Function
-from .values import ORDERINGS, order
 
 _NUMERIC = r"0|[1-9][0-9]{0,19}"
 _WORDS = r"[0-9A-Za-z-]++(?:\.[0-9A-Za-z-]++)*+"

@@ -1,6 +1,5 @@
 """The two kinds of patch of a mutate rule. Each returns a new object and changes no argument."""
 
-from .anchors import strip_anchor
 from .json_patches import json_patch, parse_operations
 from .merge import strategic_merge
 from .merge_keys import MergeKeys, built_in_merge_keys
@@ -13,5 +12,4 @@ __all__ = [
     "parse_operations",
     "splice",
     "strategic_merge",
-    "strip_anchor",
 ]

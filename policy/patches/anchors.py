@@ -27,10 +27,6 @@ class _GlobalUnmet(_Unmet):
     pass
 
 
-def strip_anchor(key: str) -> str:
-    return split_anchor(key)[1]
-
-
 def resolve(patch: dict[str, Any], obj: dict[str, Any], list_keys: ListKeys) -> dict[str, Any]:
     """The plain patch, which is empty if a condition drops it."""
     try:

@@ -9,9 +9,10 @@ import itertools
 import re
 from typing import Any
 
-from ..documents import check_depth, clone, parse_json, parse_yaml
-from ..errors import PolicyError
-from ..expressions.values import equal, type_name
+from ..errors import PolicyError, moved
+from ..json_data import check_depth, clone, parse_json
+from ..values import equal, type_name
+from ..yaml_reader import parse_yaml
 from .growth import Growth
 
 _INDEX = re.compile(r"[-+]?[0-9]{1,18}")
@@ -61,8 +62,7 @@ def json_patch(obj: dict[str, Any], text: str) -> dict[str, Any]:
             document.apply(operation)
         except PolicyError as error:
             where = f"operation {number} ({operation['op']} {operation['path'][:200]})"
-            failure = PolicyError if isinstance(error, _Absent) else type(error)
-            raise failure(f"{where}: {error}") from None
+            raise moved(error, where) from None
     patched = document.root.get("")
     if not isinstance(patched, dict):
         raise PolicyError(f"the patch leaves {type_name(patched)} in place of the object")

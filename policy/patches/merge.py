@@ -9,10 +9,10 @@ from collections import defaultdict
 from functools import partial
 from typing import Any
 
-from ...machinery import Kind
-from ..documents import check_depth, clone, compact_json
 from ..errors import PolicyError
-from ..expressions.values import equal, type_name
+from ..json_data import check_depth, clone, compact_json
+from ..manifests import kind_of
+from ..values import equal, type_name
 from .anchors import ListKeys, Path, resolve
 from .growth import Growth
 from .merge_keys import MergeKeys, built_in_merge_keys
@@ -29,7 +29,7 @@ def strategic_merge(
         raise PolicyError(f"a strategic merge patch must be an object, not {type_name(patch)}")
     check_depth(obj)
     check_depth(patch)
-    list_keys = partial(merge_keys, Kind(str(obj.get("apiVersion")), str(obj.get("kind"))))
+    list_keys = partial(merge_keys, kind_of(obj))
     merged: dict[str, Any] | None = _merge(
         clone(obj), resolve(patch, obj, list_keys), (), list_keys
     )

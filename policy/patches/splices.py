@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import globs
-from ..documents import parse_yaml
 from ..errors import LimitExceeded, PolicyError
+from ..yaml_reader import parse_yaml
 from .json_patches import parse_text
 
 _HARMLESS = re.compile(r"(?:\w[\w./~-]*)?")

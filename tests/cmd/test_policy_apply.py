@@ -12,7 +12,8 @@ from kubeloop.cmd.kubeloop import main
 from kubeloop.cmd.kubeloop.policy.display import as_yaml
 from kubeloop.cmd.kubeloop.policy.kinds import Kinds
 from kubeloop.policy import KindSelector
-from kubeloop.policy.documents import load_documents, parse_yaml
+from kubeloop.policy.documents import load_documents
+from kubeloop.policy.yaml_reader import parse_yaml
 
 TEAM = Path(__file__).parents[1] / "policy" / "fixtures" / "team"
 ALL = "policy.yaml --resource resources.yaml --existing existing.yaml"

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubeloop.policy import Form, KindSelector, check_edit, compile_policy, templates
+from kubeloop.policy import Form, KindSelector, check_edit, compile_policy, paths
 from kubeloop.policy.documents import load_documents
 
 from .world import (
@@ -244,7 +244,7 @@ FULL = manifest(
     },
     {"name": "m", "mutate": {**TARGETS, "foreach": [{"list": "a", "patchesJson6902": "[]"}]}},
 )
-PATHS = sorted({path for path, _ in templates.strings(FULL)}, key=str)
+PATHS = sorted({path for path, _ in paths.strings(FULL)}, key=str)
 JUNK = [None, True, 1, "", "{{", "{{ }}", "$(a)", [], [None], [[]], {}, {"a": None}]
 
 

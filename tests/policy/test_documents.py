@@ -2,9 +2,11 @@ import codecs
 
 import pytest
 
-from kubeloop.policy.documents import compact_json, load_documents, parse_yaml
+from kubeloop.policy.documents import load_documents
 from kubeloop.policy.errors import LimitExceeded, PolicyError
+from kubeloop.policy.json_data import compact_json
 from kubeloop.policy.limits import MAX_DOCUMENT_DEPTH
+from kubeloop.policy.yaml_reader import parse_yaml
 
 
 def load(data):

@@ -2,9 +2,8 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from kubeloop.policy.errors import PolicyError
+from kubeloop.policy.errors import LookupFailed, PolicyError
 from kubeloop.policy.expressions import Environment, search
-from kubeloop.policy.lookups import LookupFailed
 
 HOSTS = {"public.test": ["192.0.2.1"], "both.test": ["192.0.2.1", "10.0.0.1"], "bare.test": []}
 NOON = "2024-01-31T12:00:00Z"

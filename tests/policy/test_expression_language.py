@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubeloop.policy.documents import compact_json
 from kubeloop.policy.errors import LimitExceeded, PolicyError
-from kubeloop.policy.expressions import UnknownKey, check, interpreter, root_names, search
+from kubeloop.policy.expressions import check, interpreter, root_names, search
 from kubeloop.policy.expressions.functions import NAMES
+from kubeloop.policy.json_data import compact_json
 
 DATA = {"a": {"b": [{"c": 1}, {"d": 2}], "none": None, "text": "x"}}
 
@@ -17,7 +17,7 @@ DATA = {"a": {"b": [{"c": 1}, {"d": 2}], "none": None, "text": "x"}}
     ["no", "a.no", "a.no.c", "a.b[1].no", "a.no[0]", "a && a.no", "(a || a).no", "no.[a]"],
 )
 def test_a_plain_path_fails_at_a_missing_key(expression):
-    with pytest.raises(UnknownKey, match='Unknown key "no" in path'):
+    with pytest.raises(PolicyError, match='Unknown key "no" in path'):
         search(expression, DATA)
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubeloop.policy.patterns import matches
+from kubeloop.policy.patterns import matches, strip_anchor
 
 
 # Each row is a pattern, values that match it, and values that do not.
@@ -46,6 +46,11 @@ from kubeloop.policy.patterns import matches
 )
 def test_a_pattern_matches_just_what_it_describes(pattern, good, bad):
     assert [value for value in good + bad if matches(pattern, value)] == good
+
+
+def test_strip_anchor_leaves_other_keys_alone():
+    keys = ["(a)", "+(a)", "<(a)", "=(a)", "X(a)", "^(a)", "a", "f(a)", "()"]
+    assert list(map(strip_anchor, keys)) == ["a"] * 7 + ["f(a)", "()"]
 
 
 KEYS = st.sampled_from(["a", "(a)", "=(a)", "X(a)", "^(a)", "<(a)", "+(a)", "()"])

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubeloop.policy.documents import parse_yaml
 from kubeloop.policy.errors import LimitExceeded, PolicyError
-from kubeloop.policy.patches import growth, strategic_merge, strip_anchor
+from kubeloop.policy.patches import growth, strategic_merge
+from kubeloop.policy.yaml_reader import parse_yaml
 
 POD = {"apiVersion": "v1", "kind": "Pod"}
 SAME = object()
@@ -199,11 +199,6 @@ def test_the_result_shares_nothing_with_the_arguments_or_itself():
     merged["containers"][0]["args"].clear()
     assert merged["containers"][1]["args"] == patch["spec"]["containers"][0]["args"] == ["a"]
     assert pod["spec"]["m"] == {}
-
-
-def test_strip_anchor_leaves_other_keys_alone():
-    keys = ["(a)", "+(a)", "<(a)", "=(a)", "X(a)", "^(a)", "a", "f(a)", "()"]
-    assert list(map(strip_anchor, keys)) == ["a"] * 7 + ["f(a)", "()"]
 
 
 def any_maps(keys):

@@ -3,7 +3,7 @@
 from kubeloop.cmd.kubeloop.policy.kinds import Kinds
 from kubeloop.cmd.kubeloop.policy.offline import Snapshot
 from kubeloop.policy import Engine, LookupFailed, Settings, Trigger, compile_policy
-from kubeloop.policy.documents import parse_yaml
+from kubeloop.policy.yaml_reader import parse_yaml
 
 ANY_KIND = {"any": [{"resources": {"kinds": ["*"]}}]}
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ....policy import PolicyError, schema
-from ....policy.documents import parse_yaml
+from ....policy import PolicyError, autogen, schema
+from ....policy.yaml_reader import parse_yaml
 from ... import program
 from ...flags import Flags
 from . import display, files
@@ -125,7 +125,7 @@ def _report_policies(found: files.Policies) -> int:
 
 def _worth_telling(outcomes: list[Outcome]) -> Iterable[Outcome]:
     """The author wrote no autogen rule, and need not hear that one does not match."""
-    return (o for o in outcomes if o.matched or not o.rule.name.startswith("autogen-"))
+    return (o for o in outcomes if o.matched or not o.rule.name.startswith(autogen.PREFIX))
 
 
 def _report(outcome: Outcome, path: Path) -> Counter[str]:

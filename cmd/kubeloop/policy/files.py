@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from ....machinery import Kind
 from ....policy import (
     Manifest,
     Policy,
@@ -19,7 +18,8 @@ from ....policy import (
     with_autogen,
 )
 from ....policy.documents import load_documents
-from ....policy.failures import located
+from ....policy.errors import located
+from ....policy.manifests import kind_of
 from ... import program
 from .kinds import check_spelling
 from .offline import Identity
@@ -61,7 +61,7 @@ def read_objects(paths: Iterable[Path], *, strict: bool = False) -> list[Manifes
     for path, obj in _objects(paths, needs_kind=strict):
         if strict:
             with located(f"{path}: {Identity.of(obj)}".rstrip()):
-                check_spelling(Kind(obj["apiVersion"], obj["kind"]))
+                check_spelling(kind_of(obj))
                 _check_metadata(obj.get("metadata") or {})
         objects.append(obj)
     return objects

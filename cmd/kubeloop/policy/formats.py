@@ -5,10 +5,11 @@ from typing import Any, Literal
 import msgspec
 
 from ....machinery import Kind
-from ....policy import Manifest, Policy, Presets
-from ....policy.expressions.values import as_text
+from ....policy import Manifest, Policy, Presets, autogen
+from ....policy.manifests import kind_of
 from ....policy.schema import Fields
 from ....policy.scope import split_name
+from ....policy.values import as_text
 
 Result = Literal["pass", "fail", "skip", "warn", "error"]
 
@@ -105,7 +106,7 @@ class Values(Document, frozen=True):
     def parent_of(self, obj: Manifest) -> tuple[Kind | None, str]:
         """If the object stands for a subresource: the kind that has it, and its name."""
         for entry in self.subresources:
-            if entry.subresource.as_kind() == (obj["apiVersion"], obj["kind"]):
+            if entry.subresource.as_kind() == kind_of(obj):
                 return entry.parent_resource.as_kind(), entry.subresource.name.partition("/")[2]
         return None, ""
 
@@ -179,4 +180,4 @@ class Suite(Document, frozen=True):
 
 def spellings(rule: str) -> tuple[str, ...]:
     """A rule's name also stands for its copies."""
-    return rule, f"autogen-{rule}"[:63], f"autogen-cronjob-{rule}"[:63]
+    return rule, *autogen.copy_names(rule)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from ....machinery import Kind
 from ....policy import KindSelector, Manifest, Policy, PolicyError, Resource, globs
+from ....policy.manifests import kind_of
 
 # By API version: the namespaced kinds, and the cluster-scoped ones.
 _BUILT_IN = {
@@ -79,7 +80,7 @@ class Kinds:
             if form.api_version and form.kind and not form.namespace:
                 self._learn(Kind(form.api_version, form.kind), False)
         for obj in objects:
-            self._learn(Kind(obj["apiVersion"], obj["kind"]), True)
+            self._learn(kind_of(obj), True)
 
     def is_namespaced(self, kind: Kind) -> bool:
         known = self._known.get((kind.group, kind.kind))
@@ -100,7 +101,7 @@ class Kinds:
     def placed(self, obj: Manifest) -> Manifest:
         """With the namespace that kubectl would give it: `default`, or none at cluster scope."""
         metadata = dict(obj.get("metadata") or {})
-        if self.is_namespaced(Kind(obj["apiVersion"], obj["kind"])):
+        if self.is_namespaced(kind_of(obj)):
             metadata["namespace"] = metadata.get("namespace") or "default"
         else:
             metadata.pop("namespace", None)

@@ -5,8 +5,9 @@ import ipaddress
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ....machinery import Key, Kind, LabelSelector
+from ....machinery import Key, LabelSelector
 from ....policy import KindSelector, LookupFailed, Manifest, Resource, Service, Unavailable
+from ....policy.manifests import kind_of
 from .kinds import Kinds
 
 _CURE = "there is no cluster, so give the entry's value with --set or in a Values file"
@@ -21,8 +22,8 @@ class Identity(NamedTuple):
     def of(cls, obj: Manifest) -> "Identity":
         metadata = obj.get("metadata") or {}
         name = metadata.get("name") or metadata.get("generateName") or ""
-        group = Kind(obj.get("apiVersion", ""), "").group
-        return cls(group, obj.get("kind", ""), Key(metadata.get("namespace") or "", name))
+        kind = kind_of(obj)
+        return cls(kind.group, kind.kind, Key(metadata.get("namespace") or "", name))
 
     def __str__(self) -> str:
         return f"{self.kind} {self.key}"

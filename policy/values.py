@@ -5,10 +5,10 @@ import re
 from fractions import Fraction
 from typing import Any, TypeGuard
 
-from ...machinery import Quantity, format_duration, parse_duration
-from ..documents import compact_json
-from ..errors import LimitExceeded, PolicyError
-from ..limits import MAX_STRING_SIZE
+from ..machinery import Quantity, format_duration, parse_duration
+from .errors import LimitExceeded, PolicyError
+from .json_data import compact_json
+from .limits import MAX_STRING_SIZE
 
 SECOND = 10**9
 # For each sign of comparison, the results of `order` that satisfy it.
@@ -21,7 +21,7 @@ ORDERINGS = {
     "<=": (-1, 0),
 }
 
-_NUMBER = re.compile(r"[-+]?(?:\.[0-9]++|[0-9]++(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]++)?")
+DECIMAL = re.compile(r"[-+]?(?:\.[0-9]++|[0-9]++(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]++)?")
 # No real duration is longer, and exact arithmetic on a long text is slow.
 _LONGEST_DURATION = 100
 _TYPES = ((bool, "boolean"), (str, "string"), (list, "array"), (dict, "object"))
@@ -67,7 +67,7 @@ def as_bytes(text: str) -> bytes:
 def as_number(value: Any) -> float | None:
     if is_number(value):
         return value
-    if isinstance(value, str) and _NUMBER.fullmatch(value) and math.isfinite(float(value)):
+    if isinstance(value, str) and DECIMAL.fullmatch(value) and math.isfinite(float(value)):
         return int(value) if len(value) <= 20 and value.lstrip("+-").isdigit() else float(value)
     return None
 

@@ -1,11 +1,10 @@
-"""Functions on references to things elsewhere: images and URLs."""
+"""Functions on text that names a host: image references and URLs."""
 
 from ipaddress import IPv6Address, ip_address, ip_network
 from urllib.parse import urlsplit
 
-from ..errors import PolicyError
+from ..errors import LookupFailed, PolicyError
 from ..images import parse_image
-from ..lookups import LookupFailed
 from .environment import Environment
 from .signatures import STRING, Function
 

@@ -6,13 +6,12 @@ from typing import Any
 from . import globs, schema
 from .checks import Checker
 from .conditions import unmet
-from .errors import PolicyError
-from .failures import located
+from .errors import LookupFailed, PolicyError, located
 from .inspection import Survey
-from .lookups import LookupFailed
+from .manifests import key_of
 from .matching import Matcher
 from .model import PolicyException, Rule
-from .scope import Scope, key_of
+from .scope import Scope
 
 
 def compile_exception(manifest: Mapping[str, Any]) -> PolicyException:
