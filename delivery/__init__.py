@@ -14,45 +14,6 @@
 
 A stage does not raise for bad input, a failed program or a set Stop. It returns a `Result` that is
 fit for a status, so check `ok` before going on. Threads may share all of these objects.
+
+This file imports nothing, so that the sidecar's process loads `sidecar_server` and no client.
 """
-
-from .access import ClusterAccess
-from .fetch import Fetcher, FetchResult
-from .kapp import AssociatedResources, DeployResult, Kapp
-from .network import Network
-from .programs import Command, Outcome, Runner
-from .references import CONFIG_MAP, SECRET, Reader, Reference, references
-from .results import SEE_USEFUL_MESSAGE, DeliveryError, Result, status_text
-from .sidecar import SOCKET_VARIABLE, OwnSidecar, Sidecar
-from .sidecar_server import serve
-from .template import Templater, TemplateResult
-from .workdirs import WorkDirs
-
-__all__ = [
-    "CONFIG_MAP",
-    "SECRET",
-    "SEE_USEFUL_MESSAGE",
-    "SOCKET_VARIABLE",
-    "AssociatedResources",
-    "ClusterAccess",
-    "Command",
-    "DeliveryError",
-    "DeployResult",
-    "FetchResult",
-    "Fetcher",
-    "Kapp",
-    "Network",
-    "Outcome",
-    "OwnSidecar",
-    "Reader",
-    "Reference",
-    "Result",
-    "Runner",
-    "Sidecar",
-    "TemplateResult",
-    "Templater",
-    "WorkDirs",
-    "references",
-    "serve",
-    "status_text",
-]

@@ -15,6 +15,7 @@ from . import specs
 from .kubeconfigs import restrict
 from .references import SECRET, Reference, read_files
 from .results import DeliveryError, during
+from .safe_yaml import to_yaml
 from .tokens import Tokens
 
 SERVICE_ACCOUNT = Kind("v1", "ServiceAccount")
@@ -53,7 +54,7 @@ class ClusterAccess:
         else:
             namespace = owner.namespace
             kubeconfig = self._for_account(Key(namespace, identity.service_account_name))
-        return Target(specs.to_yaml(kubeconfig), namespace, identity.default_namespace or namespace)
+        return Target(to_yaml(kubeconfig), namespace, identity.default_namespace or namespace)
 
     def kubernetes_version(self, owner: Object) -> str:
         """That of the cluster which `owner` deploys to, as `X.Y.Z`."""

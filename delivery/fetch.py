@@ -13,8 +13,10 @@ from .archives import STRICT_ARCHIVES, check_unpacked
 from .programs import CANCELED, Command, Runner
 from .references import Reader, of_fetch, read_document
 from .results import DeliveryError, Result, during
+from .safe_yaml import to_yaml
 from .sources import Directory, directory_for
-from .workdirs import WorkDirs, check_links, inside, remove_tree
+from .trees import check_links, inside, remove_tree
+from .workdirs import WorkDirs
 
 _PREFIX = "Fetching resources"
 _MORE_CHANCES = 3
@@ -128,7 +130,7 @@ class Fetcher:
         """Every referenced object, as documents for vendir."""
         with during("Fetching"):
             return b"".join(
-                specs.to_yaml(read_document(self._read, owner.namespace, reference)) + b"---\n"
+                to_yaml(read_document(self._read, owner.namespace, reference)) + b"---\n"
                 for reference in sorted(set(of_fetch(entries)))
             )
 
@@ -144,7 +146,7 @@ def _vendir(objects: bytes, directories: list[Directory], work: Path, cache: Pat
         # Only the links under the new root matter, and `_finish` checks those.
         args.append("--dangerous-allow-all-symlink-destinations")
     env = {"VENDIR_CACHE_DIR": str(cache), **_GIT_SETTINGS, **STRICT_ARCHIVES}
-    return Command("vendir", args, objects + specs.to_yaml(config), env, str(work))
+    return Command("vendir", args, objects + to_yaml(config), env, str(work))
 
 
 def _finish(directory: Directory, work: Path) -> None:

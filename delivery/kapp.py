@@ -4,23 +4,25 @@ kapp gets the App's credentials and none of the controller's. Setting the Stop k
 call returns only once it is gone.
 """
 
-import contextlib
 import dataclasses
 import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, TypeAlias
-
-import msgspec
+from typing import TypeAlias
 
 from ..machinery import Key, Object, Stop
 from . import kapp_options, programs, specs
 from .access import ClusterAccess
 from .network import PROXY_VARIABLES
 from .programs import Command, Outcome
-from .records import restore_namespaces
+from .records import (
+    CLUSTER_SCOPE,
+    AssociatedResources,
+    namespaces_in_status,
+    read_resources,
+    restore_namespaces,
+)
 from .redaction import Redactor
 from .results import DeliveryError, Result, during, status_text
 from .specs import not_a_flag
@@ -32,20 +34,6 @@ OnOutput: TypeAlias = Callable[[str], object]
 
 _DEFAULT_OPTIONS = ("--app-changes-max-to-keep=5", "--apply-timeout=5m")
 _NO_POD_METRICS = '--filter={"not":{"resource":{"kinds":["PodMetrics"]}}}'
-
-
-@dataclass(frozen=True)
-class AssociatedResources:
-    label: str
-    namespaces: tuple[str, ...]  # with "(cluster)" for cluster scope
-    group_kinds: tuple[tuple[str, str], ...]
-
-    def to_status(self) -> dict[str, Any]:
-        """For `status.deploy.kapp.associatedResources`."""
-        status: dict[str, Any] = {"label": self.label, "namespaces": list(self.namespaces)}
-        if self.group_kinds:
-            status["groupKinds"] = [{"group": g, "kind": k} for g, k in self.group_kinds]
-        return status
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +77,7 @@ class Kapp:
                 args.append(f"--app-metadata-file-output={record}")
                 outcome = self._run(app, args, stop, _live(on_output, tidy), rendered.output)
                 result = DeployResult.of(outcome, "Deploying", tidy=tidy)
-                return dataclasses.replace(result, resources=_resources(record))
+                return dataclasses.replace(result, resources=read_resources(record))
         except (DeliveryError, OSError) as error:
             return DeployResult.failure(error)
 
@@ -122,10 +110,10 @@ class Kapp:
         return Result.of(outcome, "Inspecting", tidy=_trim)
 
     def _repair_record(self, app: Object, stop: Stop) -> None:
-        used = app.at("status", "deploy", "kapp", "associatedResources", "namespaces", default=[])
+        used = namespaces_in_status(app)
         with during("Preparing kapp"):
             target = self._access.target(app)
-            if set(used) - {target.default_namespace, "(cluster)"}:  # kapp finds those anyway
+            if set(used) - {target.default_namespace, CLUSTER_SCOPE}:  # kapp finds those anyway
                 with target.connect() as client:
                     record = Key(target.record_namespace, f"{app.name}.app")
                     restore_namespaces(client.bound(stop), record, used)
@@ -191,31 +179,3 @@ def _tidier(rendered: TemplateResult) -> Callable[[str], str]:
 def _trim(text: str) -> str:
     """Drop the space before each line break, which would keep YAML from showing it as a block."""
     return "\n".join(filter(None, map(str.rstrip, text.strip().split("\n"))))
-
-
-class _Change(msgspec.Struct):
-    namespaces: list[str] = []
-
-
-class _GroupKind(msgspec.Struct, rename="pascal"):
-    group: str = ""
-    kind: str = ""
-
-
-class _Record(msgspec.Struct, rename="camel"):
-    label_key: str
-    label_value: str
-    last_change: _Change
-    used: list[_GroupKind] = msgspec.field(default_factory=list, name="usedGKs")
-
-
-def _resources(file: Path) -> AssociatedResources | None:
-    with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):  # kapp did not get that far
-        record = msgspec.json.decode(file.read_bytes(), type=_Record)
-        if record.last_change.namespaces:
-            return AssociatedResources(
-                f"{record.label_key}={record.label_value}",
-                tuple(record.last_change.namespaces),
-                tuple((used.group, used.kind) for used in record.used),
-            )
-    return None

@@ -2,29 +2,26 @@
 
 - The program and all that it starts share a process group, which is killed when the program
   exits, runs out of time, writes too much or is canceled.
-- On Linux the kernel also kills that group when this process dies, even by kill -9, unless that
-  happens in the instant after the program's start. It then runs to its end, on whole input.
 - Standard input is a finished file and not a pipe. If this process died while filling a pipe, kapp
   would take half of the manifests for all of them, and prune the rest.
 """
 
 import contextlib
-import fcntl
 import math
 import os
 import select
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import IO, Protocol
 
 import msgspec
 
 from ..machinery import Stop, format_duration
+from .process_groups import ProcessGroup
 
 CANCELED = "Process was canceled"
 ALREADY_CANCELED = "Already canceled"
@@ -117,67 +114,6 @@ def _absolute(search_path: str) -> str:
     """A relative entry would be looked up among the fetched files."""
     entries = search_path.split(os.pathsep)
     return os.pathsep.join(e if e.startswith("/") else os.path.abspath(e) for e in entries)
-
-
-class ProcessGroup:
-    """A child in a session of its own, so it has no terminal to ask for a password on."""
-
-    def __init__(
-        self,
-        argv: Sequence[str],
-        env: Mapping[str, str],
-        *,
-        directory: str | None = None,
-        stdin: IO[bytes] | int = subprocess.DEVNULL,
-        output: int | None = None,
-    ) -> None:
-        theirs, self._lifeline = os.pipe()
-        try:
-            self.process = subprocess.Popen(
-                argv,
-                env=env,
-                cwd=directory,
-                stdin=stdin,
-                stdout=output,
-                stderr=output,
-                bufsize=0,
-                pass_fds=[theirs],
-                start_new_session=True,
-            )
-            _kill_when_closed(theirs, self.process.pid)
-        except BaseException:
-            os.close(self._lifeline)
-            raise
-        finally:
-            os.close(theirs)
-
-    def kill(self) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-
-    def close(self) -> None:
-        """Kill what is left of the group, and reap it."""
-        if self.process.returncode is None:  # once it is reaped, its id may be another's
-            self.kill()
-        os.close(self._lifeline)
-        with self.process:
-            pass
-        # As a container's first process, this one inherits the orphans.
-        with contextlib.suppress(ChildProcessError):
-            while True:
-                os.waitpid(-self.process.pid, 0)
-
-
-def _kill_when_closed(read_end: int, group: int) -> None:
-    """Have the kernel send SIGKILL to `group` when the pipe's other end closes.
-
-    That is signal-driven I/O with another signal. Unlike the parent-death signal it reaches
-    grandchildren, and needs no code to run between fork and exec.
-    """
-    if sys.platform == "linux":
-        fcntl.fcntl(read_end, fcntl.F_SETOWN, -group)
-        fcntl.fcntl(read_end, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(read_end, fcntl.F_SETFL, os.O_ASYNC)
 
 
 class _Output:

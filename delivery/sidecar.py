@@ -20,20 +20,19 @@ from typing import Self
 from ..machinery import Stop
 from . import wire
 from .network import Network
+from .process_groups import ProcessGroup
 from .programs import (
     ALREADY_CANCELED,
     CANCELED,
     Command,
     Outcome,
-    ProcessGroup,
     scrubbed_environment,
 )
 from .results import DeliveryError
+from .wire import SOCKET_VARIABLE
 from .workdirs import WorkDirs
 
 log = logging.getLogger("kubeloop.delivery")
-
-SOCKET_VARIABLE = "KAPPCTRL_SIDECAREXEC_SOCK"
 
 _REPLY_MARGIN = 30.0  # beyond a command's own timeout, which the sidecar enforces
 _CANCEL_GRACE = 5.0

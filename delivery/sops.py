@@ -10,8 +10,8 @@ from . import specs
 from .programs import Command, Outcome, Runner
 from .references import SECRET, Reference, read_files
 from .results import DeliveryError, during
+from .trees import inside, walk, write_file
 from .values import Inputs
-from .workdirs import inside, walk, write_file
 
 PREFIX = "Decrypting dir"
 

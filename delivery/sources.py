@@ -10,7 +10,7 @@ import msgspec
 from . import specs
 from .results import DeliveryError
 from .specs import not_a_flag
-from .workdirs import inside
+from .trees import inside
 
 _NAMES = {
     specs.Inline: "inline",

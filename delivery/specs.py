@@ -3,7 +3,6 @@
 A field that is not named here never reaches a program, whatever the CRD lets through.
 """
 
-import re
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,9 +10,6 @@ import msgspec
 from .results import DeliveryError
 
 T = TypeVar("T")
-
-# JSON allows these in a string. YAML refuses them, or takes them for line breaks.
-_NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 class _Spec(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -218,9 +214,3 @@ def not_a_flag(value: str, field: str) -> str:
     if value.startswith("-"):
         raise DeliveryError(f"Invalid {field} '{value}': it begins with '-', and looks like a flag")
     return value
-
-
-def to_yaml(value: object) -> bytes:
-    """One line of JSON that YAML parsers read alike. Dumping real YAML costs 100 times as much."""
-    text = msgspec.json.encode(value).decode()
-    return _NOT_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode() + b"\n"

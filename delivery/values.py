@@ -10,7 +10,8 @@ from . import specs
 from .downward import Facts, document_for
 from .references import Reader, of_source, read_files
 from .results import DeliveryError, during
-from .workdirs import inside, write_file
+from .safe_yaml import to_yaml
+from .trees import inside, write_file
 
 STDIN = "-"
 
@@ -80,7 +81,7 @@ class Inputs:
             return [self.locate(source.path, separator=separator)]
         elif source.downward:
             files = {
-                f"downward-{index}.yaml": specs.to_yaml(document_for(item, self.facts))
+                f"downward-{index}.yaml": to_yaml(document_for(item, self.facts))
                 for index, item in enumerate(source.downward.items)
             }
         else:

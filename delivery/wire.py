@@ -15,6 +15,8 @@ from .programs import Command, Outcome
 
 T = TypeVar("T")
 
+SOCKET_VARIABLE = "KAPPCTRL_SIDECAREXEC_SOCK"
+
 _LENGTH = struct.Struct("!I")
 _LARGEST = 256 << 20
 

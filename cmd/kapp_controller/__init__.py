@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from ... import delivery
+from ...delivery.sidecar_server import serve
+from ...delivery.wire import SOCKET_VARIABLE
 from ...machinery import KubeloopError, Stop
 from ..flags import Flags
 from .settings import Settings
@@ -24,10 +25,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
             process.run(settings, stop)
         elif settings.socket:
-            delivery.serve(settings.socket, stop)
+            serve(settings.socket, stop)
         else:
             raise KubeloopError(
-                f"--sidecarexec needs {delivery.SOCKET_VARIABLE}: the path of the Unix socket, "
+                f"--sidecarexec needs {SOCKET_VARIABLE}: the path of the Unix socket, "
                 "in a folder that the controller sees too."
             )
 

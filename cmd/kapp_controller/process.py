@@ -27,16 +27,13 @@ from ...controllers.carvel.kinds import (
 )
 from ...controllers.carvel.metrics import Metrics
 from ...controllers.carvel.version import CONTROLLER_VERSION
-from ...delivery import (
-    ClusterAccess,
-    DeliveryError,
-    Fetcher,
-    Kapp,
-    OwnSidecar,
-    Sidecar,
-    Templater,
-    WorkDirs,
-)
+from ...delivery.access import ClusterAccess
+from ...delivery.fetch import Fetcher
+from ...delivery.kapp import Kapp
+from ...delivery.results import DeliveryError
+from ...delivery.sidecar import OwnSidecar, Sidecar
+from ...delivery.template import Templater
+from ...delivery.workdirs import WorkDirs
 from ...machinery import KubeloopError, Stop, Stopped
 from ...manager import LeaderElection, Manager
 from .. import preflight

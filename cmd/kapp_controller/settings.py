@@ -2,7 +2,7 @@
 
 import os
 
-from ...delivery import SOCKET_VARIABLE
+from ...delivery.wire import SOCKET_VARIABLE
 from ...machinery import KubeloopError
 from ..election import Election
 from ..flags import Flags

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from ...client import Client, NotFound
-from ...delivery import Network
+from ...delivery.network import Network
 from ...informers import InformerFactory
 from ...machinery import Key, KubeloopError, parse_duration
 from .. import Controller, Request, TerminalError

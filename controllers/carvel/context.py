@@ -4,7 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ...client import Client
-from ...delivery import ClusterAccess, Fetcher, Kapp, Templater, WorkDirs
+from ...delivery.access import ClusterAccess
+from ...delivery.fetch import Fetcher
+from ...delivery.kapp import Kapp
+from ...delivery.template import Templater
+from ...delivery.workdirs import WorkDirs
 from ...informers import InformerFactory
 from .config import Config
 from .metrics import Metrics

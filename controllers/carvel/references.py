@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from ...client import Forbidden, NotFound
-from ...delivery import Reference
+from ...delivery.references import Reference
 from ...informers import Informer, InformerFactory
 from ...machinery import Key, Kind, Object
 from .. import Controller

@@ -11,7 +11,8 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 from ...client import ApiError
-from ...delivery import DeployResult, Result
+from ...delivery.kapp import DeployResult
+from ...delivery.results import Result
 from ...machinery import Key, KubeloopError, Object, Stopped
 from .. import Request, add_finalizer
 from .context import Context

@@ -10,8 +10,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from ...client import Client, Conflict, NotFound, retry_on_conflict
-from ...delivery import SEE_USEFUL_MESSAGE as SEE_USEFUL_MESSAGE
-from ...delivery import status_text
+from ...delivery.results import status_text
 from ...machinery import Object
 
 Condition = Literal[

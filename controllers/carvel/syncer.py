@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import ClassVar
 
 from ...client import NotFound
-from ...delivery import Reference, Result
+from ...delivery.references import Reference
+from ...delivery.results import Result
 from ...machinery import Key, Kind, Object, parse_duration
 from .. import Controller, Request, Requeue, generation_changed, has_finalizer, remove_finalizer
 from . import timer

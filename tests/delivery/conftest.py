@@ -7,11 +7,15 @@ import pytest
 from carvel_support.fixtures import *  # noqa: F403
 
 from kubeloop import Object, Stop
-from kubeloop.delivery import ClusterAccess, Network, OwnSidecar, WorkDirs
+from kubeloop.delivery.access import ClusterAccess
+from kubeloop.delivery.network import Network
+from kubeloop.delivery.sidecar import OwnSidecar
+from kubeloop.delivery.workdirs import WorkDirs
 
 _SIDECAR = """
 import logging, os, signal
-from kubeloop.delivery import SOCKET_VARIABLE, serve
+from kubeloop.delivery.wire import SOCKET_VARIABLE
+from kubeloop.delivery.sidecar_server import serve
 from kubeloop.machinery import Stop
 
 logging.basicConfig(level=logging.INFO)

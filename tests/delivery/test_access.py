@@ -6,7 +6,8 @@ import yaml
 
 from kubeloop import Client, Kind
 from kubeloop.client import ServerError
-from kubeloop.delivery import ClusterAccess, DeliveryError
+from kubeloop.delivery.access import ClusterAccess
+from kubeloop.delivery.results import DeliveryError
 from kubeloop.testing import FakeClock
 
 ACCOUNT = Kind("v1", "ServiceAccount")

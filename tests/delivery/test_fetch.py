@@ -8,7 +8,8 @@ import yaml
 from carvel_support import PASSWORD, USERNAME, Link, Registry, call, tar_of, zip_of
 
 from kubeloop import Stop
-from kubeloop.delivery import Fetcher, Network
+from kubeloop.delivery.fetch import Fetcher
+from kubeloop.delivery.network import Network
 
 EXIT_1 = "Fetching resources: Error (see .status.usefulErrorMessage for details)"
 HINT = "(hint: The CA Certificate from URL is unknown/invalid."

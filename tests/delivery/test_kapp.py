@@ -4,7 +4,10 @@ import pytest
 import yaml
 
 from kubeloop import Key, Stop
-from kubeloop.delivery import CONFIG_MAP, Kapp, TemplateResult, programs
+from kubeloop.delivery import programs
+from kubeloop.delivery.kapp import Kapp
+from kubeloop.delivery.references import CONFIG_MAP
+from kubeloop.delivery.template import TemplateResult
 
 RBAC = "rbac.authorization.k8s.io"
 EXIT_1 = "Error (see .status.usefulErrorMessage for details)"

@@ -5,7 +5,9 @@ import sys
 import pytest
 
 from kubeloop import Stop
-from kubeloop.delivery import Command, Outcome, Result, programs
+from kubeloop.delivery import programs
+from kubeloop.delivery.programs import Command, Outcome
+from kubeloop.delivery.results import Result
 from kubeloop.testing import eventually
 
 FAMILY = "sleep 600 & echo $$ $! > pids.new; mv pids.new pids"
@@ -86,7 +88,8 @@ def test_what_a_program_leaves_behind_is_killed_and_not_waited_for(tmp_path, mon
 def test_neither_children_nor_theirs_outlive_a_kill_9(tmp_path):
     script = f"""
 import os
-from kubeloop.delivery import Command, programs
+from kubeloop.delivery.programs import Command
+from kubeloop.delivery import programs
 from kubeloop.machinery import Stop
 
 programs.PROGRESS_EVERY = 0

@@ -1,4 +1,4 @@
-from kubeloop.delivery import CONFIG_MAP, SECRET, references
+from kubeloop.delivery.references import CONFIG_MAP, SECRET, references
 
 
 def secret(name):

@@ -9,7 +9,11 @@ from pathlib import Path
 import pytest
 
 from kubeloop import Stop
-from kubeloop.delivery import Command, DeliveryError, Network, OwnSidecar, Sidecar, serve
+from kubeloop.delivery.network import Network
+from kubeloop.delivery.programs import Command
+from kubeloop.delivery.results import DeliveryError
+from kubeloop.delivery.sidecar import OwnSidecar, Sidecar
+from kubeloop.delivery.sidecar_server import serve
 from kubeloop.testing import eventually
 
 VERSION = Command("ytt", ["version"])

@@ -6,7 +6,7 @@ import yaml
 from carvel_support import Link, write_files
 
 from kubeloop import Stop
-from kubeloop.delivery import Templater
+from kubeloop.delivery.template import Templater
 
 EXIT_1 = "Error (see .status.usefulErrorMessage for details)"
 SHOW_VALUES = {"show.yml": '#@ load("@ytt:data", "data")\n--- #@ data.values\n'}

@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from kubeloop.delivery import DeliveryError, WorkDirs
+from kubeloop.delivery.results import DeliveryError
+from kubeloop.delivery.workdirs import WorkDirs
 
 
 def test_a_directory_goes_whatever_happens_and_links_are_not_followed(dirs, tmp_path):
@@ -26,7 +27,7 @@ def test_a_tree_deeper_than_the_stack_goes_too(dirs):
 def test_what_a_killed_process_left_is_swept_and_nothing_else(tmp_path):
     script = """
 import os, sys
-from kubeloop.delivery import WorkDirs
+from kubeloop.delivery.workdirs import WorkDirs
 
 with WorkDirs(sys.argv[1]).new():
     os.kill(os.getpid(), 9)

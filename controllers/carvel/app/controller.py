@@ -8,7 +8,9 @@ import re
 from collections.abc import Iterable
 
 from ....client import Forbidden, NotFound
-from ....delivery import Reference, Result, references
+from ....delivery.records import CLUSTER_SCOPE, namespaces_in_status
+from ....delivery.references import Reference, references
+from ....delivery.results import Result
 from ....machinery import Key, Object
 from ..context import Context
 from ..kinds import APP, NAMESPACE
@@ -17,7 +19,6 @@ from ..syncer import Syncer
 
 FINALIZER = "finalizers.kapp-ctrl.k14s.io/delete"
 
-_CLUSTER_SCOPE = "(cluster)"
 _NO_RECORD = re.compile(r"^App '.*' \(namespace: .*\) does not exist$", re.MULTILINE)
 
 
@@ -91,7 +92,7 @@ class Apps(Syncer):
     def _goes_with_its_namespaces(self, app: Object) -> bool:
         """Whether Kubernetes is deleting all of it anyway, and so the account that kapp needs."""
         used = _namespaces_used(app)
-        if not used or _CLUSTER_SCOPE in used:
+        if not used or CLUSTER_SCOPE in used:
             return False
         return all(map(self._is_terminating, dict.fromkeys([app.namespace, *used])))
 
@@ -106,8 +107,7 @@ class Apps(Syncer):
 
 def _namespaces_used(app: Object) -> list[str]:
     """Where it has deployed in this cluster. A kubeconfig may lead to another."""
-    used = app.at("status", "deploy", "kapp", "associatedResources", "namespaces", default=[])
-    return list(used) if app.at("spec", "serviceAccountName") else []
+    return namespaces_in_status(app) if app.at("spec", "serviceAccountName") else []
 
 
 def _is_canceled(app: Object) -> bool:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ....delivery import Result, Templater
-from ....delivery.specs import to_yaml
+from ....delivery.results import SEE_USEFUL_MESSAGE, Result
+from ....delivery.safe_yaml import to_yaml
+from ....delivery.template import Templater
 from ....machinery import Object, Stop
 from ..apiserver.resources import RESOURCES
-from ..status import SEE_USEFUL_MESSAGE
 from . import documents
 from .entries import Entry
 from .errors import PackagingError, refuse

@@ -9,6 +9,7 @@ import contextlib
 from collections.abc import Iterable
 
 from ....client import NotFound, retry_on_conflict
+from ....delivery.results import SEE_USEFUL_MESSAGE
 from ....machinery import Key, KubeloopError, Object, Stopped
 from ... import (
     Controller,
@@ -26,7 +27,7 @@ from ... import (
 )
 from ..context import Context
 from ..kinds import APP, PACKAGE_INSTALL
-from ..status import SEE_USEFUL_MESSAGE, Status, condition_of
+from ..status import Status, condition_of
 from ..version import CONTROLLER_VERSION
 from ..versions import Version
 from .app_spec import app_spec, hand_over, validate

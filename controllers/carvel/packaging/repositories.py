@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from ....client import ApiError
-from ....delivery import FetchResult, Reference, Result, references
+from ....delivery.fetch import FetchResult
 from ....delivery.programs import CANCELED
-from ....delivery.results import status_text
+from ....delivery.references import Reference, references
+from ....delivery.results import SEE_USEFUL_MESSAGE, Result, status_text
 from ....machinery import Key, KubeloopError, Object, Stopped
 from ... import Request, Requeue
 from ..config import SHORTEST_SYNC_PERIOD
 from ..context import Context
 from ..kinds import PACKAGE_REPOSITORY
 from ..run import Run
-from ..status import SEE_USEFUL_MESSAGE
 from ..syncer import Syncer
 from .contents import render
 from .placeholders import Placeholders, with_placeholders

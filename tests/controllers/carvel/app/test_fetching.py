@@ -8,7 +8,7 @@ from carvel_support import PASSWORD, USERNAME, tar_of
 from carvel_support.controller import config_map, inline, kapp
 
 from kubeloop.controllers.carvel.kinds import CONFIG_MAP
-from kubeloop.controllers.carvel.status import SEE_USEFUL_MESSAGE
+from kubeloop.delivery.results import SEE_USEFUL_MESSAGE
 
 MADE = yaml.safe_dump(config_map(source="server"))
 LISTING = """\

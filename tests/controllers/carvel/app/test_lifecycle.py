@@ -20,7 +20,8 @@ from carvel_support.controller import (
 from kubeloop import Kind
 from kubeloop.controllers.carvel.app import FINALIZER
 from kubeloop.controllers.carvel.kinds import APP, CONFIG_MAP, SERVICE_ACCOUNT
-from kubeloop.controllers.carvel.status import SEE_USEFUL_MESSAGE, condition_of
+from kubeloop.controllers.carvel.status import condition_of
+from kubeloop.delivery.results import SEE_USEFUL_MESSAGE
 from kubeloop.testing import eventually
 
 # There is no kubelet, so kapp waits for it for ever.

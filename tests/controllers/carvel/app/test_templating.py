@@ -8,8 +8,8 @@ import yaml
 from carvel_support.controller import config_map, kapp
 
 from kubeloop.controllers.carvel.kinds import CONFIG_MAP
-from kubeloop.controllers.carvel.status import SEE_USEFUL_MESSAGE
 from kubeloop.controllers.carvel.version import CONTROLLER_VERSION
+from kubeloop.delivery.results import SEE_USEFUL_MESSAGE
 
 YTT_VALUES = """\
 #@ load("@ytt:data", "data")
