@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from ....client import NotFound, retry_on_conflict
 from ....machinery import Key, Object
 from ..kinds import NAMESPACE
+from .queries import only
 from .refusals import not_found
 from .resources import Json
 from .selection import Selection
@@ -52,7 +53,7 @@ class Catalog:
                 hidden = self.local.names()  # by a local object with other labels
                 shared = {n: obj for n, obj in shared.items() if n in local or n not in hidden}
             items = list({**shared, **local}.values())
-        if selection.terms:
+        if selection.fields.terms:
             page["metadata"].pop("remainingItemCount", None)
         return {"metadata": page["metadata"], "items": [*filter(selection.matches, items)]}
 
@@ -89,10 +90,6 @@ class Catalog:
             return self.local.client.get(NAMESPACE, Key("", self.local.namespace))
         except NotFound:
             return None
-
-
-def only(query: Mapping[str, str], *names: str) -> dict[str, str]:
-    return {name: query[name] for name in names if query.get(name)}
 
 
 def _by_name(items: Iterable[Json]) -> dict[str, Json]:

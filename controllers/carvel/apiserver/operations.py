@@ -6,9 +6,10 @@ from typing import Any
 
 from .bodies import JSON, YAML, decode
 from .catalog import Catalog
+from .queries import is_true
 from .refusals import Refusal
 from .resources import Json
-from .routes import Route, is_true
+from .routes import Route
 from .storage import APPLY_PATCH
 from .views import View
 from .writes import PATCHES, Writer, Written

@@ -1,14 +1,14 @@
 """What a request asks for. The same `Route` is authorized and then served, so the two agree."""
 
-import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import unquote
 
+from ....machinery import is_dns_subdomain
+from .queries import is_true
 from .refusals import Refusal
 from .resources import API_PATH, RESOURCES, Resource
-from .selection import Selection, Term
-from .validation import is_subdomain
+from .selection import Selection
 
 _ON_ONE = {"GET": "get", "HEAD": "get", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 _ON_ALL = {"GET": "list", "HEAD": "list", "POST": "create", "DELETE": "deletecollection"}
@@ -39,7 +39,7 @@ def route_of(method: str, path: str, query: Mapping[str, str]) -> Route | None:
     namespace = ""
     if len(steps) > 2 and steps[0] == "namespaces":
         _, namespace, *steps = steps
-        if not is_subdomain(namespace):
+        if not is_dns_subdomain(namespace):
             raise Refusal(400, f"{namespace!r} is not the name of a namespace")
     if not steps or steps[0] not in RESOURCES or len(steps) > (2 if namespace else 1):
         return None
@@ -53,13 +53,5 @@ def route_of(method: str, path: str, query: Mapping[str, str]) -> Route | None:
 
     selection = Selection()
     if verb in (*_ACROSS, "deletecollection"):
-        selection = Selection.parse(resource, query)
-    if verb == "watch" and name:
-        terms = (Term("metadata.name", True, name), *selection.terms)
-        selection = dataclasses.replace(selection, terms=terms)
+        selection = Selection.parse(resource, query, name)
     return Route(resource, verb, namespace, selection.name if verb in _ACROSS else name, selection)
-
-
-def is_true(query: Mapping[str, str], name: str) -> bool:
-    """As kube-apiserver reads a flag: whatever is given is true, but for two spellings."""
-    return query.get(name, "0").lower() not in ("0", "false")

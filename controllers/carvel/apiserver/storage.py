@@ -13,11 +13,11 @@ from typing import Any
 import msgspec
 
 from ....client import AlreadyExists, ApiError, Client, NotFound, Unauthorized, UnknownKind, Watch
+from ....machinery import is_dns_subdomain
 from . import last_applied
 from .refusals import Refusal, about, not_found
 from .resources import STORAGE_GROUP, STORAGE_PATH, Json, Resource, in_public_terms
 from .selection import Selection
-from .validation import is_subdomain
 
 log = logging.getLogger("kubeloop.carvel.apiserver")
 
@@ -48,7 +48,7 @@ class Storage:
         self.client, self.resource, self.namespace = client, resource, namespace
 
     def get(self, name: str, query: Mapping[str, str] | None = None) -> Json | None:
-        if not is_subdomain(self.resource.stored_name(name)):
+        if not is_dns_subdomain(self.resource.stored_name(name)):
             return None
         try:
             return self._public(self._call("GET", name, query=query))
@@ -92,7 +92,7 @@ class Storage:
 
     def delete(self, name: str, options: Json) -> Json:
         """Returns the object if finalizers keep it, else a Status."""
-        if not is_subdomain(self.resource.stored_name(name)):
+        if not is_dns_subdomain(self.resource.stored_name(name)):
             raise not_found(self.resource, name)
         answer = self._call("DELETE", name, body=options)
         if answer["kind"] == "Status":

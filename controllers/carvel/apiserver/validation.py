@@ -1,11 +1,10 @@
 """What makes a Package or a PackageMetadata valid, beyond the schema that storage enforces."""
 
 import json
-import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from ....machinery import parse_duration
+from ....machinery import is_dns_subdomain, parse_duration
 from ..versions import Constraints, Version
 from .refusals import Refusal
 from .resources import GROUP, PACKAGES, Json, Resource, at
@@ -13,8 +12,6 @@ from .resources import GROUP, PACKAGES, Json, Resource, at
 MAX_DEPTH = 200
 _MAX_NAME = 253
 _MAX_PACKAGE_NAME = _MAX_NAME * 5 // 8  # bytes, of which base32 makes a stored name
-_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
-_SUBDOMAIN = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
 _OPTIONAL: dict[str, tuple[Callable[[str], object], str]] = {
     "spec.kappControllerVersionSelection.constraints": (Constraints.parse, "a version constraint"),
     "spec.kubernetesVersionSelection.constraints": (Constraints.parse, "a version constraint"),
@@ -29,10 +26,6 @@ class FieldError(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.field}: {self.message}"
-
-
-def is_subdomain(name: str) -> bool:
-    return len(name) <= _MAX_NAME and _SUBDOMAIN.fullmatch(name) is not None
 
 
 def field_errors(resource: Resource, obj: Json) -> list[FieldError]:
@@ -84,7 +77,7 @@ def _check_qualified_name(obj: Json, field: str) -> Iterator[FieldError]:
     name = at(obj, field)
     if name in (None, ""):
         yield FieldError(field, "FieldValueRequired", "Required value: cannot be empty")
-    elif not isinstance(name, str) or not is_subdomain(name):
+    elif not isinstance(name, str) or not is_dns_subdomain(name):
         rule = (
             f"must be a lowercase RFC 1123 subdomain of at most {_MAX_NAME} characters, "
             "such as app.example.com"

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from ....client import ApiError, ConnectionFailed, Watch
 from ....machinery import Stopped
-from .catalog import Catalog, only
+from .catalog import Catalog
+from .queries import is_true, only
 from .refusals import Refusal, status_of
 from .resources import Json, in_public_terms
-from .routes import is_true
 from .selection import Selection
 from .storage import Storage
 from .views import View

@@ -9,9 +9,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from ....client import AlreadyExists, Conflict, NotFound, retry_on_conflict
-from .catalog import Catalog, only
+from .catalog import Catalog
 from .last_applied import only_with_own_past
 from .patches import json_patch, merge_patch, strategic_patch
+from .queries import only
 from .refusals import Refusal, about, not_found
 from .resources import Json, at
 from .selection import Selection

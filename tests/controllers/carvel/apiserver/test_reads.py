@@ -49,7 +49,7 @@ def test_a_selector_that_cannot_work_is_refused(packages, metadatas):
     for shelf, query, complaint in (
         (packages, {"fieldSelector": "spec.version=1"}, "not supported: spec.version"),
         (metadatas, {"fieldSelector": "spec.refName=a", "watch": "1"}, "not supported"),
-        (packages, {"fieldSelector": "metadata.name"}, "field=value"),
+        (packages, {"fieldSelector": "metadata.name"}, "path=value"),
         (packages, {"labelSelector": "a in"}, "label selector"),
     ):
         with pytest.raises(BadRequest, match=complaint):
@@ -129,6 +129,15 @@ def test_a_watch_delivers_the_changes_that_match(packages, selector):
         (change, A1) for change in ("ADDED", "MODIFIED", "DELETED")
     ]
     assert seen[1].object == patched
+
+
+def test_a_watch_of_one_name_in_its_path_keeps_its_field_selector(three):
+    path = f"/apis/{PACKAGE.api_version}/watch/namespaces/{three.namespace}/packages/{A2}"
+    for fields, expected in (("spec.refName=a.example.com", [A2]), (f"metadata.name={A1}", [])):
+        body = three.client.request(
+            "GET", path, query={"timeoutSeconds": 1, "fieldSelector": fields}
+        )
+        assert [json.loads(e)["object"]["metadata"]["name"] for e in body.splitlines()] == expected
 
 
 def test_a_watch_ends_at_its_timeout_with_a_bookmark_only_if_asked(packages, shared, in_background):
