@@ -45,8 +45,8 @@ class Mirrors(Controller):
         self.namespaces = manager.informers.get(NAMESPACE, metadata_only=True)
 
         # A source, its copies and whatever is in their way all have the same name.
-        self.mirrors.add_index("secret-name", lambda mirror: [source_of(mirror).name])
-        self.secrets.add_index("mirror", lambda secret: [secret.labels.get(MADE_BY, "")])
+        self.mirrors.add_index("secret-name", lambda mirror: source_of(mirror).name)
+        self.secrets.add_index("mirror", lambda secret: secret.labels.get(MADE_BY))
         self.watch(self.mirrors)
         self.watch(self.secrets, keys=self.mirrors_of)
         self.watch(self.namespaces, keys=lambda _: self.mirrors.lister.keys())

@@ -1,7 +1,9 @@
 """A minimal controller: each Widget gets a ConfigMap that holds its size.
 
 kubectl apply -f examples/widgets.yaml
-python examples/widgets.py
+python examples/widgets.py &
+kubectl apply -f examples/gear.yaml
+kubectl get configmap gear -o yaml
 """
 
 from kubeloop import Controller, Kind, Manager, Request
@@ -22,15 +24,10 @@ class Widgets(Controller):
         widget = self.widgets.lister.get(request.key)
         if widget is None:
             return
-        self.client.apply(
-            {
-                "apiVersion": "v1",
-                "kind": "ConfigMap",
-                "metadata": {"namespace": widget.namespace, "name": widget.name},
-                "data": {"size": str(widget["spec"]["size"])},
-            },
-            owner=widget,
-        )
+        metadata = {"namespace": widget.namespace, "name": widget.name}
+        data = {"size": str(widget["spec"]["size"])}
+        config_map = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+        self.client.apply(config_map, owner=widget)
 
 
 if __name__ == "__main__":

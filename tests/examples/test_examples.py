@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 import yaml
+from builders import manifest
 
-from kubeloop import Key, Kind
+from kubeloop import Kind
 from kubeloop.client import NotFound
 from kubeloop.controllers import controller_of, get_condition
 from kubeloop.testing import ControlPlane, eventually
@@ -21,9 +22,7 @@ CONFIG_MAP, SECRET, NAMESPACE = (Kind("v1", k) for k in ("ConfigMap", "Secret", 
 
 
 def make(client, kind, key, *, metadata=(), **fields):
-    metadata = Key.parse(key)._asdict() | dict(metadata)
-    head = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata}
-    return client.create(head | fields)
+    return client.create(manifest(kind, key, metadata, **fields))
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +62,7 @@ def test_a_widget_has_a_config_map_and_sigterm_ends_the_idle_controller_with_0(
         return kube_client.get(CONFIG_MAP, "default/gear")["data"] == {"size": size}
 
     with running(control_plane, "widgets.py", control_plane.kubeconfig, tmp_path / "log"):
-        widget = make(kube_client, WIDGET, "default/gear", spec={"size": 3})
+        widget = kube_client.create(yaml.safe_load((EXAMPLES / "gear.yaml").read_text()))
         eventually(lambda: has_size("3"), ignore=NotFound)
         assert controller_of(kube_client.get(CONFIG_MAP, widget.key))["uid"] == widget.uid
         kube_client.patch(WIDGET, widget.key, {"spec": {"size": 4}})
