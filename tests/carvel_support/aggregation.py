@@ -6,63 +6,46 @@ your own, never one of the session's.
 
 import contextlib
 import json
-import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-from kubeloop import Client, Key, Stop
-from kubeloop.client import AlreadyExists
+from builders import manifest
+
+from kubeloop import Client, Key, Kind, Stop
 from kubeloop.controllers.carvel.apiserver import ApiServer, ApiServerOptions
-from kubeloop.controllers.carvel.kinds import API_SERVICE
+from kubeloop.controllers.carvel.kinds import API_SERVICE, NAMESPACE
 from kubeloop.informers import InformerFactory
+from kubeloop.testing.processes import free_port
 
 SYSTEM_NAMESPACE = "kapp-controller"
 SERVICE_NAME = "packaging-api"
 GLOBAL_NAMESPACE = "kapp-controller-packaging-global"
+AS_ADMIN = [("X-Remote-User", "admin"), ("X-Remote-Group", "system:masters")]  # from the proxy
+_TESTS = str(Path(__file__).resolve().parents[1])
 API_SERVICE_KEY = Key("", "v1alpha1.data.packaging.carvel.dev")
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as sock:
-        return sock.getsockname()[1]
+def create_namespaces(client):
+    for name in (SYSTEM_NAMESPACE, GLOBAL_NAMESPACE):
+        client.apply(manifest(NAMESPACE, name))
 
 
-def register(client, port, *, namespace=SYSTEM_NAMESPACE, service=SERVICE_NAME):
-    """Make the namespace, the Service and the APIService, or point them at another port.
+def register(client, port):
+    """Make both namespaces, the Service and the APIService, or point them at another port.
 
     Call it before the server starts. The server adds the CA bundle.
     """
-    create_namespace(client, namespace)
-    client.apply(
-        {
-            "apiVersion": "v1",
-            "kind": "Service",
-            "metadata": {"namespace": namespace, "name": service},
-            # Endpoints may not hold a loopback address.
-            "spec": {"type": "ExternalName", "externalName": "127.0.0.1"},
-        }
-    )
+    create_namespaces(client)
+    service = Key(SYSTEM_NAMESPACE, SERVICE_NAME)
+    # Endpoints may not hold a loopback address.
+    leads_here = {"type": "ExternalName", "externalName": "127.0.0.1"}
+    client.apply(manifest(Kind("v1", "Service"), service, spec=leads_here))
     version, _, group = API_SERVICE_KEY.name.partition(".")
-    client.apply(
-        {
-            "apiVersion": API_SERVICE.api_version,
-            "kind": API_SERVICE.kind,
-            "metadata": {"name": API_SERVICE_KEY.name},
-            "spec": {
-                "group": group,
-                "version": version,
-                "groupPriorityMinimum": 100,
-                "versionPriority": 100,
-                "service": {"namespace": namespace, "name": service, "port": port},
-            },
-        }
-    )
-
-
-def create_namespace(client, name):
-    with contextlib.suppress(AlreadyExists):
-        client.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+    spec = {"group": group, "version": version, "service": {**service._asdict(), "port": port}}
+    priorities = {"groupPriorityMinimum": 100, "versionPriority": 100}
+    client.apply(manifest(API_SERVICE, API_SERVICE_KEY, spec=spec | priorities))
 
 
 def loopback_options(port, **changes):
@@ -98,7 +81,7 @@ def package_api(plane, *, kubeconfig=None, **changes):
         _registered(plane, port),
         subprocess.Popen(
             [sys.executable, __file__, *arguments],
-            env={**plane.environment(), "PYTHONSAFEPATH": "1"},
+            env={**plane.environment(), "PYTHONSAFEPATH": "1", "PYTHONPATH": _TESTS},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         ) as process,
@@ -117,7 +100,6 @@ def _registered(plane, port):
         if before:
             client.delete(API_SERVICE, API_SERVICE_KEY)
         register(client, port)
-        create_namespace(client, GLOBAL_NAMESPACE)
         try:
             yield
         finally:

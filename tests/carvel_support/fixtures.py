@@ -116,5 +116,5 @@ def age_key(require_programs):
 
 @pytest.fixture(scope="session")
 def pgp_key(require_programs):
-    require_programs("sops", "gpg")
+    require_programs("sops", "gpg", "gpgconf")
     return PgpKey()

@@ -1,6 +1,7 @@
 """Packages, installs and repositories for a `Tenant`."""
 
 import yaml
+from builders import manifest
 
 from kubeloop.controllers.carvel.kinds import (
     PACKAGE,
@@ -9,9 +10,11 @@ from kubeloop.controllers.carvel.kinds import (
     PACKAGE_REPOSITORY,
 )
 
-from .controller import ACCOUNT, config_map, inline, kapp, manifest
+from .samples import config_map, inline, kapp
+from .tenant import ACCOUNT
 
 REF = "shop.example.com"
+ONE, TWO = f"{REF}.1.0.0", f"{REF}.2.0.0"
 OWNER = "packaging.carvel.dev/package-repository-ref"
 
 
@@ -68,10 +71,3 @@ def republish(tenant, repo, *objects):
 def sync_again(tenant, repo):
     """Any new generation is a reason to sync."""
     return tenant.change(repo, syncPeriod=f"{tenant.get(repo.kind, repo.name).generation}h")
-
-
-def lock(images):
-    """An image lock, from what the files say to what it is pinned to."""
-    entries = [{"annotations": {"kbld.carvel.dev/id": k}, "image": v} for k, v in images.items()]
-    document = {"apiVersion": "imgpkg.carvel.dev/v1alpha1", "kind": "ImagesLock", "images": entries}
-    return {".imgpkg/images.yml": yaml.safe_dump(document)}

@@ -5,11 +5,14 @@ import shutil
 import subprocess
 from pathlib import Path
 
+PATIENCE = 90  # seconds, for whatever waits on one of them
 TOOLS = Path(__file__).resolve().parents[2] / ".tools" / "bin"
 _DEBIAN = {
     "docker-registry": "docker-registry",
     "git": "git",
     "gpg": "gnupg",
+    "gpgconf": "gnupg",
+    "ps": "procps",
     "ssh": "openssh-client",
     "ssh-keygen": "openssh-client",
     "sshd": "openssh-server",
@@ -43,3 +46,9 @@ def call(name, *args, stdin="", env=(), cwd=None):
     )
     assert done.returncode == 0, f"{name} failed: {done.stderr}"
     return done.stdout
+
+
+def is_running(pid):
+    """A zombie is not. It lists all, since for one id ps fails alike if that or ps is at fault."""
+    states = dict(line.split() for line in call("ps", "-A", "-o", "pid=,stat=").splitlines())
+    return not states.get(str(pid), "Z").startswith("Z")

@@ -9,9 +9,11 @@ from datetime import UTC, datetime
 
 import pytest
 from carvel_support import find
-from carvel_support.aggregation import free_port
-from carvel_support.controller import PATIENCE, Process, Tenant, config_map, inline, is_running
+from carvel_support.controller import Process
 from carvel_support.fixtures import carvel_path, require_programs  # noqa: F401
+from carvel_support.programs import PATIENCE, is_running
+from carvel_support.samples import config_map, inline
+from carvel_support.tenant import Tenant
 
 from kubeloop import Key, Kind
 from kubeloop.controllers.carvel import crds
@@ -19,6 +21,7 @@ from kubeloop.controllers.carvel.config import NAME
 from kubeloop.controllers.carvel.kinds import APP, CONFIG_MAP, NAMESPACE
 from kubeloop.controllers.carvel.status import condition_of
 from kubeloop.testing import eventually
+from kubeloop.testing.processes import free_port
 
 LEASE = Kind("coordination.k8s.io/v1", "Lease")
 KAPP = "--app=app.app"
@@ -60,8 +63,9 @@ def launch():
 
 
 @pytest.fixture
-def start(launch, plane, tenant, carvel_path):  # noqa: F811
+def start(launch, plane, tenant, carvel_path, require_programs):  # noqa: F811
     """Starts a controller for the tenant's namespace alone, which also has its config."""
+    require_programs("ps")
 
     def start(*flags, **variables):
         own = [f"--kubeconfig={plane.kubeconfig}", f"--namespace={tenant.namespace}"]

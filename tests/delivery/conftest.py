@@ -4,9 +4,11 @@ import sys
 import uuid
 
 import pytest
+from builders import manifest
 from carvel_support.fixtures import *  # noqa: F403
 
-from kubeloop import Object, Stop
+from kubeloop import Key, Object, Stop
+from kubeloop.controllers.carvel.kinds import APP, SECRET
 from kubeloop.delivery.access import ClusterAccess
 from kubeloop.delivery.network import Network
 from kubeloop.delivery.sidecar import OwnSidecar
@@ -25,8 +27,8 @@ serve(os.environ[SOCKET_VARIABLE], stop)
 """
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _programs_on_path(carvel_path):
+@pytest.fixture(scope="module")
+def programs_on_path(carvel_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", carvel_path)
         yield
@@ -38,7 +40,7 @@ def sidecar_argv():
 
 
 @pytest.fixture(scope="module")
-def shared_sidecar(sidecar_argv):
+def shared_sidecar(sidecar_argv, programs_on_path):
     with OwnSidecar(sidecar_argv) as sidecar:
         yield sidecar
 
@@ -64,9 +66,8 @@ def access(kube_client):
 @pytest.fixture
 def make_app(kube_namespace):
     def make_app(metadata=(), **spec):
-        identity = {"namespace": kube_namespace, "name": "shop", "uid": str(uuid.uuid4())}
-        kind = {"apiVersion": "kappctrl.k14s.io/v1alpha1", "kind": "App"}
-        return Object({**kind, "metadata": {**identity, **dict(metadata)}, "spec": spec})
+        metadata = {"uid": str(uuid.uuid4()), **dict(metadata)}
+        return Object(manifest(APP, Key(kube_namespace, "shop"), metadata, spec=spec))
 
     return make_app
 
@@ -76,8 +77,7 @@ def secret(kube_client, kube_namespace):
     """`secret(data)` makes or replaces a Secret, and returns a reference to it."""
 
     def secret(data, *, name=None, type="Opaque"):
-        metadata = {"namespace": kube_namespace, "name": name or f"s{uuid.uuid4().hex[:8]}"}
-        kind = {"apiVersion": "v1", "kind": "Secret", "type": type}
-        return {"name": kube_client.apply({**kind, "metadata": metadata, "stringData": data}).name}
+        key = Key(kube_namespace, name or f"s{uuid.uuid4().hex[:8]}")
+        return {"name": kube_client.apply(manifest(SECRET, key, type=type, stringData=data)).name}
 
     return secret

@@ -214,8 +214,9 @@ def test_git_reads_no_repository_on_the_sidecars_disk(fetch, repository, scheme)
 
 
 def test_git_over_https_takes_a_password_and_a_ca_or_a_listed_host(
-    fetch, fetched, private_web, secret, trust
+    fetch, fetched, private_web, secret, trust, require_programs
 ):
+    require_programs("git")
     repository = private_web.git_repository()
     repository.commit({"a": "1"})
     entry = {"git": {"url": repository.url, "ref": "origin/main", "secretRef": secret(LOGIN)}}

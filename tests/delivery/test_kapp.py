@@ -2,6 +2,7 @@ import json
 
 import pytest
 import yaml
+from carvel_support.samples import SEE_MESSAGE
 
 from kubeloop import Key, Stop
 from kubeloop.delivery import programs
@@ -10,12 +11,11 @@ from kubeloop.delivery.references import CONFIG_MAP
 from kubeloop.delivery.template import TemplateResult
 
 RBAC = "rbac.authorization.k8s.io"
-EXIT_1 = "Error (see .status.usefulErrorMessage for details)"
 ENDLESS = {"kapp.k14s.io/exists": ""}  # kapp waits for somebody else to create the object
 
 
 @pytest.fixture
-def kapp(access, dirs):
+def kapp(access, dirs, programs_on_path):
     return Kapp(access, dirs)
 
 
@@ -73,7 +73,11 @@ def test_an_app_can_do_only_what_its_account_can(kapp, app_with, control_plane, 
     for name in ("KUBECONFIG", "KAPP_KUBECONFIG"):
         monkeypatch.setenv(name, str(control_plane.kubeconfig))
     result = kapp.deploy(app_with(), manifests("a", namespace="kube-system"), Stop())
-    assert (result.error, result.exit_code, result.resources) == (f"Deploying: {EXIT_1}", 1, None)
+    assert (result.error, result.exit_code, result.resources) == (
+        f"Deploying: {SEE_MESSAGE}",
+        1,
+        None,
+    )
     assert result.useful_message.startswith("kapp: Error: Checking existence of resource")
     assert result.useful_message.endswith("(reason: Forbidden)")
 

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from carvel_support.programs import is_running
 
 from kubeloop import Stop
 from kubeloop.delivery import programs
@@ -22,9 +23,10 @@ def family(folder):
     return eventually((folder / "pids").read_text, ignore=FileNotFoundError).split()
 
 
-def gone(pids):
-    done = subprocess.run(["ps", "-o", "stat=", "-p", ",".join(pids)], capture_output=True)
-    return all(state.startswith(b"Z") for state in done.stdout.split())
+@pytest.fixture
+def gone(require_programs):
+    require_programs("ps")
+    return lambda pids: not any(map(is_running, pids))
 
 
 def test_a_program_gets_its_input_and_none_of_our_environment(tmp_path, monkeypatch):
@@ -65,9 +67,10 @@ def test_a_run_that_does_not_exit_by_itself_says_why(command, error):
     assert outcome.exit_code == -1
 
 
-def test_a_stop_kills_the_program_and_its_children(tmp_path, in_background):
+def test_a_stop_kills_the_program_and_its_children(tmp_path, in_background, gone):
     call = in_background(lambda stop: run(f"{FAMILY}; wait", stop, directory=str(tmp_path)))
     pids = family(tmp_path)
+    assert all(map(is_running, pids))
     call.stop.set()
     assert call.result() == Outcome(error="Process was canceled")
     eventually(lambda: gone(pids))
@@ -75,7 +78,9 @@ def test_a_stop_kills_the_program_and_its_children(tmp_path, in_background):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("pidfd", [True, False])  # conda-forge builds Python without
-def test_what_a_program_leaves_behind_is_killed_and_not_waited_for(tmp_path, monkeypatch, pidfd):
+def test_what_a_program_leaves_behind_is_killed_and_not_waited_for(
+    tmp_path, monkeypatch, gone, pidfd
+):
     if not pidfd:
         monkeypatch.delattr(os, "pidfd_open", raising=False)
     descriptors = len(os.listdir("/proc/self/fd"))
@@ -85,7 +90,7 @@ def test_what_a_program_leaves_behind_is_killed_and_not_waited_for(tmp_path, mon
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs F_SETSIG")
-def test_neither_children_nor_theirs_outlive_a_kill_9(tmp_path):
+def test_neither_children_nor_theirs_outlive_a_kill_9(tmp_path, gone):
     script = f"""
 import os
 from kubeloop.delivery.programs import Command

@@ -16,6 +16,8 @@ from kubeloop.delivery.sidecar import OwnSidecar, Sidecar
 from kubeloop.delivery.sidecar_server import serve
 from kubeloop.testing import eventually
 
+pytestmark = pytest.mark.usefixtures("programs_on_path")
+
 VERSION = Command("ytt", ["version"])
 
 
@@ -132,6 +134,10 @@ def test_a_malformed_request_costs_only_its_connection(path, start, junk):
         connection.connect(str(path))
         connection.sendall(junk)
         assert Sidecar(path).run(VERSION, Stop()).exit_code == 0
+        connection.shutdown(socket.SHUT_WR)
+        connection.settimeout(60)
+        assert connection.recv(1) == b""
+    assert Sidecar(path).run(VERSION, Stop()).exit_code == 0
 
 
 def test_a_slow_call_holds_up_no_other_and_a_stop_kills_its_program(

@@ -4,11 +4,11 @@ import uuid
 import pytest
 import yaml
 from carvel_support import Link, write_files
+from carvel_support.samples import SEE_MESSAGE, lock
 
 from kubeloop import Stop
 from kubeloop.delivery.template import Templater
 
-EXIT_1 = "Error (see .status.usefulErrorMessage for details)"
 SHOW_VALUES = {"show.yml": '#@ load("@ytt:data", "data")\n--- #@ data.values\n'}
 CHART = {
     "chart/Chart.yaml": "{apiVersion: v2, name: shop, version: 1.0.0}",
@@ -172,13 +172,8 @@ def test_helm_takes_a_given_name_and_version(rendered):
 
 def test_kbld_pins_images_by_the_lock_and_by_the_registry(rendered, registry):
     locked, tagged = (registry.push_image(name, {"a": name}) for name in ("locked", "tagged"))
-    lock = {
-        "apiVersion": "imgpkg.carvel.dev/v1alpha1",
-        "kind": "ImagesLock",
-        "images": [{"image": locked, "annotations": {"kbld.carvel.dev/id": "shop"}}],
-    }
     pod = {"kind": "Pod", "spec": [{"image": "shop"}, {"image": f"{registry.host}/tagged"}]}
-    files = {".imgpkg/images.yml": json.dumps(lock), "pod.yml": json.dumps(pod)}
+    files = {**lock({"shop": locked}), "pod.yml": json.dumps(pod)}
     steps = [{"ytt": {"paths": ["pod.yml"]}}, {"kbld": {"paths": ["-", ".imgpkg/images.yml"]}}]
     (pinned,) = rendered(files, *steps)
     assert pinned["spec"] == [{"image": locked}, {"image": tagged}]
@@ -210,9 +205,9 @@ def test_sops_without_the_right_key_fails_as_a_program(template, secret, age_key
 
 def test_a_failed_step_ends_the_run_and_yields_no_manifests(template):
     result = template({"a.yml": "a: 1"}, {"ytt": {}}, {"helmTemplate": {}}, {"ytt": {}})
-    assert (result.error, result.exit_code) == (f"Templating helm chart: {EXIT_1}", 1)
+    assert (result.error, result.exit_code) == (f"Templating helm chart: {SEE_MESSAGE}", 1)
     assert (result.output, result.stdout) == (b"", "")
-    assert template({"a.yml": "#@ 1 +"}, {"ytt": {}}).error == f"Templating dir: {EXIT_1}"
+    assert template({"a.yml": "#@ 1 +"}, {"ytt": {}}).error == f"Templating dir: {SEE_MESSAGE}"
 
 
 @pytest.mark.parametrize("path", ["..\nrest", "..\r", ".. /"])

@@ -1,36 +1,29 @@
 """One control plane and one kubeloop-kapp-controller, with its API server, for all of these tests.
 
-Each test works in a namespace of its own: see `carvel_support.controller.Tenant`.
+Each test works in a namespace of its own: see `carvel_support.tenant.Tenant`.
 """
 
 import contextlib
 
 import pytest
+from builders import manifest
 from carvel_support import aggregation
-from carvel_support.controller import Process, Tenant, manifest
+from carvel_support.controller import with_package_api
 from carvel_support.fixtures import *  # noqa: F403
+from carvel_support.tenant import Tenant
 
 from kubeloop import Key
 from kubeloop.client import NotFound
 from kubeloop.controllers.carvel import config, crds
 from kubeloop.controllers.carvel.kinds import SECRET
-from kubeloop.testing import ControlPlane, MissingControllerManager, eventually
+from kubeloop.testing import eventually
 
 
 @pytest.fixture(scope="package")
-def carvel_plane(require):
-    """Has kube-controller-manager, the five CRDs, and the system and global namespaces."""
-    plane = ControlPlane(controller_manager=True)
-    try:
-        plane.start()
-    except MissingControllerManager as error:
-        require(False, str(error))
-    with contextlib.ExitStack() as stack:
-        stack.callback(plane.stop)
+def carvel_plane(start_full_control_plane):
+    """Has the five CRDs. It is not the session's, which an APIService would spoil for others."""
+    with start_full_control_plane() as plane:
         plane.install_crds(*crds.load())
-        with plane.client() as client:
-            for name in (aggregation.SYSTEM_NAMESPACE, aggregation.GLOBAL_NAMESPACE):
-                aggregation.create_namespace(client, name)
         yield plane
 
 
@@ -41,19 +34,16 @@ def admin(carvel_plane):
 
 
 @pytest.fixture(scope="package")
-def controller(carvel_path, carvel_plane, admin):
-    """The running program. At the end it must stop cleanly, with no traceback in its log."""
-    port = aggregation.free_port()
-    aggregation.register(admin, port)
-    with Process(
-        f"--kubeconfig={carvel_plane.kubeconfig}",
-        f"--packaging-global-namespace={aggregation.GLOBAL_NAMESPACE}",
-        KAPPCTRL_SYSTEM_NAMESPACE=aggregation.SYSTEM_NAMESPACE,
-        KAPPCTRL_API_PORT=port,
-        PATH=carvel_path,
-    ) as process:
-        yield process.started()
-        process.stops_cleanly()
+def controller(carvel_path, require_programs, carvel_plane):
+    require_programs("ps")
+    with with_package_api(carvel_plane, carvel_path) as process:
+        yield process
+
+
+@pytest.fixture
+def kubectl_path(require, carvel_plane):
+    require(carvel_plane.kubectl, "kubectl was not found: install it")
+    return carvel_plane.kubectl
 
 
 @pytest.fixture
@@ -94,7 +84,7 @@ def configure(controller, admin):
     def configure(**data):
         reset()
         with reloaded():
-            admin.create(manifest(SECRET, key.name, {"namespace": key.namespace}, stringData=data))
+            admin.create(manifest(SECRET, key, stringData=data))
 
     yield configure
     reset()

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import pytest
 import yaml
+from builders import manifest
 from carvel_support import aggregation
 
 from kubeloop import Key
@@ -27,9 +28,8 @@ class Cluster(NamedTuple):
 
 
 @pytest.fixture(scope="package")
-def cluster(carvel_plane, admin):
-    for manifest in yaml.safe_load_all((HERE / "rbac.yaml").read_text()):
-        admin.apply(manifest)
+def cluster(carvel_plane):
+    carvel_plane.apply(HERE / "rbac.yaml")
     kubeconfig = carvel_plane.kubeconfig_for(user="package-api")
     with aggregation.package_api(carvel_plane, kubeconfig=kubeconfig, review_ttl=0) as port:
         yield Cluster(carvel_plane, port, kubeconfig)
@@ -51,13 +51,7 @@ class Shelf:
         if self.kind == PACKAGE:
             spec = {"refName": name, "version": version, "template": {"spec": {}}, **spec}
             name = f"{name}.{version}"
-        metadata = {"namespace": self.namespace, "name": name, **dict(metadata)}
-        return {
-            "apiVersion": self.kind[0],
-            "kind": self.kind[1],
-            "metadata": metadata,
-            "spec": spec,
-        }
+        return manifest(self.kind, Key(self.namespace, name), metadata, spec=spec)
 
     def create(self, *arguments, **fields):
         return self.client.create(self.manifest(*arguments, **fields))
@@ -107,10 +101,9 @@ def shared(packages):
 
 
 @pytest.fixture
-def kubectl(require, control_plane, kube_namespace, tmp_path):
+def kubectl(kubectl_path, control_plane, kube_namespace, tmp_path):
     """`kubectl(*arguments)` gives its output, or with `fails=True` its complaint."""
-    require(control_plane.kubectl, "kubectl is not installed")
-    command = [control_plane.kubectl, f"--cache-dir={tmp_path}", f"--namespace={kube_namespace}"]
+    command = [kubectl_path, f"--cache-dir={tmp_path}", f"--namespace={kube_namespace}"]
 
     def run(*arguments, manifest=None, fails=False):
         done = subprocess.run(

@@ -5,6 +5,9 @@ import ssl
 
 import pytest
 import trustme
+from builders import manifest
+from carvel_support.aggregation import AS_ADMIN
+from carvel_support.tenant import token_of
 from cryptography import x509
 
 from kubeloop import Client, Key
@@ -16,7 +19,6 @@ from kubeloop.informers import InformerFactory
 from kubeloop.testing import eventually
 
 NAME = "app.example.com.1.0.0"
-AS_ADMIN = [("X-Remote-User", "admin"), ("X-Remote-Group", "system:masters")]
 AS_ANN = [("X-Remote-User", "ann")]
 ANN = {"kind": "User", "name": "ann"}
 
@@ -141,15 +143,13 @@ def test_a_path_cannot_lead_to_another_namespace(direct, packages):
 
 def test_a_bearer_token_is_reviewed(direct, packages, grant, kube_client):
     account = {"namespace": packages.namespace, "name": "reader"}
-    kube_client.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account})
-    request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}}
-    issued = kube_client.create_subresource(SERVICE_ACCOUNT, Key(**account), "token", request)
+    kube_client.create(manifest(SERVICE_ACCOUNT, Key(**account)))
 
     def ask(token, *headers):
         headers = [("Authorization", f"Bearer {token}"), *headers]
         return direct.request("GET", packages.path, headers=headers)
 
-    token = issued["status"]["token"]
+    token = token_of(kube_client, Key(**account))
     assert refused(ask("not-a-token", *AS_ADMIN)) == 401
     assert refused(ask(token, *AS_ADMIN)) == 403
     grant({"kind": "ServiceAccount", **account}, "list")

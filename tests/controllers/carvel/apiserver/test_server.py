@@ -9,6 +9,7 @@ import threading
 
 import pytest
 from carvel_support import aggregation
+from carvel_support.aggregation import AS_ADMIN
 
 from kubeloop import Client, Key, Stop
 from kubeloop.controllers.carvel.apiserver import ApiServer, ca_bundle
@@ -16,8 +17,8 @@ from kubeloop.controllers.carvel.kinds import API_SERVICE
 from kubeloop.informers import InformerFactory
 from kubeloop.machinery import KubeloopError, WaitTimeout
 from kubeloop.testing import eventually
+from kubeloop.testing.processes import free_port
 
-AS_ADMIN = [("X-Remote-User", "admin"), ("X-Remote-Group", "system:masters")]
 RSA_128, RSA_256 = "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256", "TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384"
 
 
@@ -33,7 +34,7 @@ def replica(cluster, direct, certificates):
     @contextlib.contextmanager
     def run(kubeconfig=cluster.controller_kubeconfig, **changes):
         changes = {"certificate_folder": certificates, **changes}
-        options = aggregation.loopback_options(aggregation.free_port(), **changes)
+        options = aggregation.loopback_options(free_port(), **changes)
         with Client.connect(kubeconfig) as client, aggregation.running(client, options) as server:
             yield server, direct.at(options.port)
 
@@ -238,8 +239,8 @@ def test_a_start_that_cannot_succeed_says_why(cluster, kube_client, certificates
 
     assert "Set KAPPCTRL_API_PORT to a free port" in failure(kube_client, cluster.port)
     not_a_folder = cluster.plane.ca_file / "certificates"
-    assert "writable volume" in failure(kube_client, aggregation.free_port(), not_a_folder)
+    assert "writable volume" in failure(kube_client, free_port(), not_a_folder)
     with Client.connect(cluster.plane.kubeconfig_for(user="nobody")) as nobody:
-        assert 'cannot get resource "apiservices"' in failure(nobody, aggregation.free_port())
+        assert 'cannot get resource "apiservices"' in failure(nobody, free_port())
     monkeypatch.setattr(ca_bundle, "API_SERVICE_KEY", Key("", "v1.unregistered.example.com"))
-    assert "does not exist. Apply" in failure(kube_client, aggregation.free_port())
+    assert "does not exist. Apply" in failure(kube_client, free_port())

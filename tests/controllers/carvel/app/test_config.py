@@ -4,9 +4,9 @@ import os
 import signal
 
 import pytest
-import yaml
+from builders import manifest
 from carvel_support.aggregation import SYSTEM_NAMESPACE
-from carvel_support.controller import config_map, kapp, manifest
+from carvel_support.samples import MADE, config_map, kapp
 
 from kubeloop import Key, Request, TerminalError
 from kubeloop.controllers.carvel.config import NAME, BadConfig, Config, ConfigController
@@ -14,7 +14,6 @@ from kubeloop.controllers.carvel.kinds import CONFIG_MAP
 from kubeloop.informers import InformerFactory
 from kubeloop.testing import eventually
 
-MADE = yaml.safe_dump(config_map(source="server"))
 PROXIES = ("http_proxy", "https_proxy", "no_proxy")
 
 

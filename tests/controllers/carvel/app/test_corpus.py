@@ -1,13 +1,12 @@
 """Upstream's own manifests, under upstream's CRDs and with only the rights that it grants."""
 
 import pytest
-import yaml
-from carvel_support import aggregation
-from carvel_support.controller import Process, Tenant
+from carvel_support.tenant import Tenant
+from carvel_support.upstream import as_upstream_installs_it, documents
 
-from kubeloop import Key, Object
+from kubeloop import Object
 from kubeloop.controllers.carvel import crds
-from kubeloop.controllers.carvel.kinds import APP, CONFIG_MAP, SERVICE_ACCOUNT
+from kubeloop.controllers.carvel.kinds import APP, CONFIG_MAP
 from kubeloop.testing import ControlPlane
 
 SUCCEEDING = {
@@ -41,7 +40,7 @@ class Case(Tenant):
     def apply(self, name):
         """Apply a file, its App last, and return that."""
         text = (self._folder / f"{name}.yml").read_text().replace("kappctrl-test", self.namespace)
-        objects = sorted(documents(text), key=lambda obj: obj.kind == APP)
+        objects = sorted(map(Object, documents(text)), key=lambda obj: obj.kind == APP)
         for obj in objects:
             obj["metadata"]["namespace"] = self.namespace
             if obj.kind == APP:  # one file has a misspelt field, which only a create may drop
@@ -51,34 +50,12 @@ class Case(Tenant):
         return None
 
 
-def documents(text):
-    return [Object(document) for document in yaml.safe_load_all(text) if document]
-
-
 @pytest.fixture(scope="module")
 def cases(corpus, carvel_path, require_programs):
     """Every case is begun at once, so that their waits overlap."""
     require_programs("cue", "helm")
-    folder, home = corpus / "carvel", aggregation.SYSTEM_NAMESPACE
-    with ControlPlane() as plane, plane.client() as client:
-        plane.install_crds(folder / "install/crds.yml")
-        aggregation.register(client, port := aggregation.free_port())
-        for obj in documents((folder / "install/rbac.yml").read_text()):
-            client.create(obj)
-        request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}}
-        account = Key(home, "kapp-controller-sa")
-        token = client.create_subresource(SERVICE_ACCOUNT, account, "token", request)
-        with Process(
-            f"--kubeconfig={plane.kubeconfig_for(token=token['status']['token'])}",
-            KAPPCTRL_SYSTEM_NAMESPACE=home,
-            KAPPCTRL_API_PORT=port,
-            PATH=carvel_path,
-        ) as process:
-            found = {name: Case(client, folder / "e2e", name) for name in (*SUCCEEDING, *OTHERS)}
-            process.started()
-            yield found
-            process.stops_cleanly()
-            assert "is forbidden" not in process.log
+    with ControlPlane() as plane, as_upstream_installs_it(plane, corpus, carvel_path) as client:
+        yield {name: Case(client, corpus / "carvel/e2e", name) for name in (*SUCCEEDING, *OTHERS)}
 
 
 def shape(node):
@@ -92,7 +69,8 @@ def shape(node):
 
 
 def test_our_crds_have_upstreams_names_columns_and_fields(corpus):
-    theirs = {it.name: it for it in documents((corpus / "carvel/install/crds.yml").read_text())}
+    text = (corpus / "carvel/install/crds.yml").read_text()
+    theirs = {crd["metadata"]["name"]: crd for crd in documents(text)}
     ours = {crd["metadata"]["name"]: crd for crd in crds.load()}
     assert set(ours) == set(theirs)
     for name, crd in ours.items():

@@ -4,7 +4,10 @@ import contextlib
 import types
 
 import pytest
-from carvel_support.controller import ACCOUNT, PATIENCE, RBAC, Tenant, config_map, kapp, manifest
+from builders import manifest
+from carvel_support.programs import PATIENCE
+from carvel_support.samples import config_map, kapp
+from carvel_support.tenant import ACCOUNT, RBAC, Tenant
 
 from kubeloop import Key, Kind
 from kubeloop.client import NotFound

@@ -5,12 +5,10 @@ import hashlib
 import pytest
 import yaml
 from carvel_support import PASSWORD, USERNAME, tar_of
-from carvel_support.controller import config_map, inline, kapp
+from carvel_support.samples import MADE, SEE_MESSAGE, config_map, inline, kapp, lock
 
 from kubeloop.controllers.carvel.kinds import CONFIG_MAP
-from kubeloop.delivery.results import SEE_USEFUL_MESSAGE
 
-MADE = yaml.safe_dump(config_map(source="server"))
 LISTING = """\
 #@ load("@ytt:data", "data")
 ---
@@ -62,7 +60,7 @@ def test_an_archive_is_deployed_only_with_the_right_digest(tenant, web):
         deploy=kapp(intoNs=tenant.namespace, inspect={}),
     )
     status = tenant.fails(app)
-    assert status["conditions"][0]["message"] == f"Fetching resources: {SEE_USEFUL_MESSAGE}"
+    assert status["conditions"][0]["message"] == f"Fetching resources: {SEE_MESSAGE}"
     assert status["usefulErrorMessage"].startswith("vendir: Error: Syncing directory '0':")
     assert "Expected digest to match" in status["usefulErrorMessage"]
     assert status["fetch"]["exitCode"] == 1
@@ -112,15 +110,7 @@ def test_a_chart_takes_values_from_a_secret_and_deletes_cleanly(tenant, web, req
 
 def test_a_bundle_by_tag_reports_its_digest_and_pins_its_images(tenant, registry):
     pinned = registry.push_image(f"{tenant.namespace}/bundle", {"a": "b"}, tag="server")
-    lock = {
-        "apiVersion": "imgpkg.carvel.dev/v1alpha1",
-        "kind": "ImagesLock",
-        "images": [{"image": pinned, "annotations": {"kbld.carvel.dev/id": "server"}}],
-    }
-    files = {
-        "config.yml": yaml.safe_dump(config_map(image="server")),
-        ".imgpkg/images.yml": yaml.safe_dump(lock),
-    }
+    files = {"config.yml": yaml.safe_dump(config_map(image="server")), **lock({"server": pinned})}
     bundle = registry.push_bundle(f"{tenant.namespace}/bundle", files, tag="v1")
     app = tenant.app(
         fetch=[{"imgpkgBundle": {"image": f"{registry.host}/{tenant.namespace}/bundle:v1"}}],

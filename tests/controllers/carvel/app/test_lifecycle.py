@@ -7,21 +7,15 @@ from pathlib import Path
 
 import pytest
 import yaml
-from carvel_support.controller import (
-    ACCOUNT,
-    PATIENCE,
-    config_map,
-    inline,
-    is_running,
-    kapp,
-    manifest,
-)
+from builders import manifest
+from carvel_support.programs import PATIENCE, is_running
+from carvel_support.samples import GREETING, SEE_MESSAGE, config_map, inline, kapp
+from carvel_support.tenant import ACCOUNT, token_of
 
 from kubeloop import Kind
 from kubeloop.controllers.carvel.app import FINALIZER
 from kubeloop.controllers.carvel.kinds import APP, CONFIG_MAP, SERVICE_ACCOUNT
 from kubeloop.controllers.carvel.status import condition_of
-from kubeloop.delivery.results import SEE_USEFUL_MESSAGE
 from kubeloop.testing import eventually
 
 # There is no kubelet, so kapp waits for it for ever.
@@ -34,15 +28,6 @@ ENDLESS = manifest(
         }
     },
 )
-GREETING = """\
-#@ load("@ytt:data", "data")
----
-apiVersion: v1
-kind: ConfigMap
-metadata: {name: made}
-data:
-  greeting: #@ data.values.greeting
-"""
 
 
 def greeter(tenant, name="made", /, **source):
@@ -173,7 +158,7 @@ def test_an_app_has_the_rights_of_its_account_and_not_the_controllers(tenant):
     app = tenant.app(config_map(metadata={"namespace": "kube-system"}), deploy=kapp(inspect={}))
     status = tenant.status_when(app, lambda status: "inspect" in status)
 
-    message = f"Deploying: {SEE_USEFUL_MESSAGE}"
+    message = f"Deploying: {SEE_MESSAGE}"
     assert status["conditions"] == [
         {"type": "ReconcileFailed", "status": "True", "message": message}
     ]
@@ -254,15 +239,14 @@ def test_the_default_namespace_moves_the_objects_and_not_the_record(new_tenant):
 
 
 def kubeconfig_of(plane, tenant, **user):
-    request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}}
-    reply = tenant.client.create_subresource(SERVICE_ACCOUNT, tenant.key(ACCOUNT), "token", request)
+    token = token_of(tenant.client, tenant.key(ACCOUNT))
     ca = base64.b64encode(plane.ca_file.read_bytes()).decode()
     return yaml.safe_dump(
         {
             "clusters": [
                 {"name": "c", "cluster": {"server": plane.url, "certificate-authority-data": ca}}
             ],
-            "users": [{"name": "u", "user": user or {"token": reply["status"]["token"]}}],
+            "users": [{"name": "u", "user": user or {"token": token}}],
             "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u"}}],
             "current-context": "x",
         }

@@ -5,11 +5,10 @@ import re
 
 import pytest
 import yaml
-from carvel_support.controller import config_map, kapp
+from carvel_support.samples import SEE_MESSAGE, config_map, kapp
 
 from kubeloop.controllers.carvel.kinds import CONFIG_MAP
 from kubeloop.controllers.carvel.version import CONTROLLER_VERSION
-from kubeloop.delivery.results import SEE_USEFUL_MESSAGE
 
 YTT_VALUES = """\
 #@ load("@ytt:data", "data")
@@ -165,7 +164,7 @@ def test_a_failed_template_shows_its_error_and_prunes_nothing(tenant):
     tenant.succeeds(app)
     tenant.change(app, fetch=files({"bad.yml": '#@ fail("no such size")'}))
     status = tenant.fails(app)
-    assert status["template"]["error"] == f"Templating dir: {SEE_USEFUL_MESSAGE}"
+    assert status["template"]["error"] == f"Templating dir: {SEE_MESSAGE}"
     assert status["template"]["exitCode"] == 1
     assert "no such size" in status["usefulErrorMessage"] == status["template"]["stderr"]
     assert tenant.find(CONFIG_MAP, "made") is not None

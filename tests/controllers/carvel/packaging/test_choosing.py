@@ -3,8 +3,9 @@
 import base64
 
 import pytest
-from carvel_support.controller import PATIENCE
 from carvel_support.packages import REF, annotate, install, offer, package, repository, select
+from carvel_support.programs import PATIENCE
+from carvel_support.samples import SEE_MESSAGE
 
 from kubeloop import Key
 from kubeloop.controllers import controller_of
@@ -13,7 +14,6 @@ from kubeloop.testing import eventually
 
 DOWNGRADABLE = "packaging.carvel.dev/downgradable"
 VERSION = "packaging.carvel.dev/package-version"
-SEE_MESSAGE = "Error (see .status.usefulErrorMessage for details)"
 
 
 def app_at(tenant, version, name="shop"):

@@ -4,20 +4,22 @@ The cluster is this module's alone, since cert-manager brings webhooks that noth
 """
 
 import base64
-import contextlib
 import io
 import tarfile
 
 import pytest
 import yaml
-from carvel_support import aggregation, write_files
-from carvel_support.controller import PATIENCE, Process, Tenant, kapp
+from carvel_support import write_files
 from carvel_support.files import contents
 from carvel_support.packages import OWNER, install, offer, repository, sync_again
+from carvel_support.programs import PATIENCE
+from carvel_support.samples import kapp
+from carvel_support.tenant import Tenant
+from carvel_support.upstream import as_upstream_installs_it, documents
 
 from kubeloop import Kind
 from kubeloop.controllers.carvel.kinds import APP, CONFIG_MAP, PACKAGE, PACKAGE_METADATA, SECRET
-from kubeloop.testing import ControlPlane, MissingControllerManager, eventually
+from kubeloop.testing import eventually
 
 DEPLOYMENT = Kind("apps/v1", "Deployment")
 LOCK = ".imgpkg/images.yml"
@@ -29,42 +31,19 @@ def upstream(corpus):
 
 
 @pytest.fixture(scope="module")
-def cluster(upstream, require, carvel_path):
+def cluster(corpus, carvel_path, start_full_control_plane):
     """An administrator's client."""
     strict = ["--enable-admission-plugins=OwnerReferencesPermissionEnforcement"]
-    with contextlib.ExitStack() as stack:
-        plane = ControlPlane(controller_manager=True, apiserver_flags=strict)
-        try:
-            stack.enter_context(plane)
-        except MissingControllerManager as error:
-            require(False, str(error))
-        client, port = stack.enter_context(plane.client()), aggregation.free_port()
-        plane.install_crds(upstream / "install/crds.yml")
-        aggregation.register(client, port)
-        aggregation.create_namespace(client, aggregation.GLOBAL_NAMESPACE)
-        for obj in documents(upstream / "install/rbac.yml"):
-            client.create(obj)
-        user = f"system:serviceaccount:{aggregation.SYSTEM_NAMESPACE}:kapp-controller-sa"
-        process = Process(
-            f"--kubeconfig={plane.kubeconfig_for(user=user)}",
-            f"--packaging-global-namespace={aggregation.GLOBAL_NAMESPACE}",
-            KAPPCTRL_SYSTEM_NAMESPACE=aggregation.SYSTEM_NAMESPACE,
-            KAPPCTRL_API_PORT=port,
-            PATH=carvel_path,
-        )
-        stack.enter_context(process).started()
+    with (
+        start_full_control_plane(apiserver_flags=strict) as plane,
+        as_upstream_installs_it(plane, corpus, carvel_path) as client,
+    ):
         yield client
-        process.stops_cleanly()
-        assert "forbidden" not in process.log
 
 
 @pytest.fixture
 def tenant(cluster):
     return Tenant(cluster)
-
-
-def documents(path):
-    return [document for document in yaml.safe_load_all(path.read_text()) if document]
 
 
 def push(registry, name, folder):
@@ -104,7 +83,7 @@ def test_upstream_s_repository_bundle_syncs_twice_and_is_removed(tenant, upstrea
 
 def test_upstream_s_overlapping_repositories_leave_the_package_with_the_first(tenant, upstream):
     for name in ("repo1", "repo2", "repo1-updated", "repo2-updated"):
-        (repo,) = documents(upstream / f"e2e/overlap-{name}.yml")
+        (repo,) = documents((upstream / f"e2e/overlap-{name}.yml").read_text())
         repo["metadata"]["namespace"] = tenant.namespace
         tenant.succeeds(tenant.client.apply(repo))
         shared = tenant.get(PACKAGE, "pkg0.test.carvel.dev.0.0.0")
@@ -113,7 +92,7 @@ def test_upstream_s_overlapping_repositories_leave_the_package_with_the_first(te
 
 
 def test_an_image_that_imgpkg_wrote_is_a_repository(tenant, upstream, registry):
-    (stored,) = documents(upstream / "registry/registry-contents.yml")
+    (stored,) = documents((upstream / "registry/registry-contents.yml").read_text())
     archive = io.BytesIO(base64.b64decode(stored["binaryData"]["tmp-registry"]))
     with tarfile.open(fileobj=archive) as tar:
         files = {m.name.partition("registry/")[2]: tar.extractfile(m) for m in tar if m.isfile()}
@@ -128,7 +107,7 @@ def test_an_image_that_imgpkg_wrote_is_a_repository(tenant, upstream, registry):
 def test_cert_manager_installs_takes_new_values_and_leaves_nothing(tenant, upstream, registry):
     client, folder = tenant.client, upstream / "examples/cert-manager-tce-pkg"
     image, pinned = push(registry, "cert-manager", folder / "bundle")
-    (package,) = documents(folder / "pkg.yml")
+    (package,) = documents((folder / "pkg.yml").read_text())
     del package["spec"]["releasedAt"]  # which PyYAML has made a datetime of
     app = package["spec"]["template"]["spec"]
     app.update(fetch=[{"imgpkgBundle": {"image": image}}], deploy=kapp("--wait=false"))

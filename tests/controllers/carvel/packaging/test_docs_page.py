@@ -3,17 +3,19 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from carvel_support.controller import PATIENCE
+from carvel_support.programs import PATIENCE
 
 from kubeloop.controllers.carvel.kinds import APP, CONFIG_MAP, PACKAGE
 
 PAGE = Path(__file__).resolve().parents[4] / "docs" / "packages.md"
 
 
-def test_the_walk_from_repository_to_upgrade_prints_what_the_page_shows(tenant, carvel_plane):
+def test_the_walk_from_repository_to_upgrade_prints_what_the_page_shows(
+    tenant, carvel_plane, kubectl_path
+):
     def kubectl(*args, stdin=""):
         patience = [f"--timeout={PATIENCE}s"] if args[0] in ("wait", "delete") else []
-        command = [carvel_plane.kubectl, "--namespace", tenant.namespace, *args, *patience]
+        command = [kubectl_path, "--namespace", tenant.namespace, *args, *patience]
         environment = carvel_plane.environment()
         return subprocess.check_output(command, input=stdin, env=environment, text=True).strip()
 

@@ -4,7 +4,6 @@ import json
 from contextlib import closing
 
 from carvel_support import PASSWORD, USERNAME, Registry
-from carvel_support.controller import PATIENCE, config_map, inline
 from carvel_support.packages import (
     REF,
     install,
@@ -15,22 +14,15 @@ from carvel_support.packages import (
     select,
     tree,
 )
+from carvel_support.programs import PATIENCE
+from carvel_support.samples import GREETING, SEE_MESSAGE, config_map, inline
 
 from kubeloop.controllers.carvel.kinds import APP, CONFIG_MAP, PACKAGE, SECRET, SERVICE_ACCOUNT
 from kubeloop.testing import eventually
 
-SEE_MESSAGE = "Error (see .status.usefulErrorMessage for details)"
 GREETER = {
     "config/values.yml": "#@data/values\n---\ngreeting: hello\n",
-    "config/map.yml": """\
-#@ load("@ytt:data", "data")
----
-apiVersion: v1
-kind: ConfigMap
-metadata: {name: made}
-data:
-  greeting: #@ data.values.greeting
-""",
+    "config/map.yml": GREETING,
 }
 OVERLAY = """\
 #@ load("@ytt:overlay", "overlay")

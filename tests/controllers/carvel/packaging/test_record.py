@@ -6,8 +6,10 @@ import pytest
 import yaml
 from carvel_support import call
 from carvel_support.packages import (
+    ONE,
     OWNER,
     REF,
+    TWO,
     package,
     package_metadata,
     repository,
@@ -16,7 +18,6 @@ from carvel_support.packages import (
 
 from kubeloop.controllers.carvel.kinds import CONFIG_MAP, PACKAGE, PACKAGE_METADATA
 
-ONE, TWO = f"{REF}.1.0.0", f"{REF}.2.0.0"
 LABEL = "kapp.k14s.io/app"
 
 

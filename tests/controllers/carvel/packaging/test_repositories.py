@@ -2,14 +2,15 @@ import subprocess
 
 import pytest
 import yaml
+from builders import manifest
 from carvel_support import tar_of
 from carvel_support.aggregation import GLOBAL_NAMESPACE
-from carvel_support.controller import PATIENCE, Tenant, config_map, manifest
 from carvel_support.packages import (
+    ONE,
     OWNER,
     REF,
+    TWO,
     install,
-    lock,
     offer,
     package,
     package_metadata,
@@ -18,6 +19,9 @@ from carvel_support.packages import (
     sync_again,
     tree,
 )
+from carvel_support.programs import PATIENCE
+from carvel_support.samples import SEE_MESSAGE, config_map, lock
+from carvel_support.tenant import Tenant
 
 from kubeloop import Key
 from kubeloop.controllers.carvel.kinds import (
@@ -31,9 +35,6 @@ from kubeloop.controllers.carvel.kinds import (
     SECRET,
 )
 from kubeloop.testing import eventually
-
-SEE_MESSAGE = "Error (see .status.usefulErrorMessage for details)"
-ONE, TWO = f"{REF}.1.0.0", f"{REF}.2.0.0"
 
 
 def versions(tenant):
@@ -134,7 +135,9 @@ def test_a_change_to_the_config_map_that_holds_the_files_is_a_sync(tenant):
     eventually(lambda: tenant.names(PACKAGE) == {TWO}, timeout=PATIENCE)
 
 
-def test_a_missing_bundle_fails_the_fetch_and_kubectl_shows_it(missing_bundle, carvel_plane):
+def test_a_missing_bundle_fails_the_fetch_and_kubectl_shows_it(
+    missing_bundle, carvel_plane, kubectl_path
+):
     tenant, repo = missing_bundle
 
     status = tenant.fails(repo)
@@ -143,7 +146,7 @@ def test_a_missing_bundle_fails_the_fetch_and_kubectl_shows_it(missing_bundle, c
     assert status["usefulErrorMessage"].startswith("vendir: Error: Syncing directory '0':")
     assert not status.keys() & {"template", "deploy"}
 
-    command = [carvel_plane.kubectl, "get", "pkgr", "-n", tenant.namespace]
+    command = [kubectl_path, "get", "pkgr", "-n", tenant.namespace]
     head, row = subprocess.check_output(command, env=carvel_plane.environment()).splitlines()
     assert row[head.index(b"DESCRIPTION") :].startswith(b"Reconcile failed")
     tenant.rest()

@@ -2,6 +2,7 @@
 
 import pytest
 from carvel_support.packages import (
+    ONE,
     OWNER,
     REF,
     offer,
@@ -18,8 +19,6 @@ from kubeloop.controllers.carvel.kinds import PACKAGE, PACKAGE_METADATA
 from kubeloop.controllers.carvel.packaging.entries import Entry
 from kubeloop.controllers.carvel.packaging.errors import PackagingError
 from kubeloop.controllers.carvel.packaging.publisher import Publisher
-
-ONE = f"{REF}.1.0.0"
 
 
 def revised(revision, **spec):
