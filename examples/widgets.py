@@ -3,7 +3,7 @@
 kubectl apply -f examples/widgets.yaml
 python examples/widgets.py &
 kubectl apply -f examples/gear.yaml
-kubectl get configmap gear -o yaml
+kubectl get configmaps --watch
 """
 
 from kubeloop import Controller, Kind, Manager, Request
