@@ -28,7 +28,7 @@ class Settings:
             "namespace", "", "Watch this namespace, not all.", parse=parse_namespace
         )
         self.request_timeout = flags.duration(
-            "api-request-timeout", 0, "Of each request to Kubernetes; 0 means 30s.", minimum=0
+            "api-request-timeout", 0, "Bounds a request to Kubernetes; 0 means 30s.", minimum=0
         )
         self._declare_endpoints(flags)
         self._declare_api_server(flags)
@@ -93,10 +93,10 @@ class Settings:
             "api-bind-address", "0.0.0.0", "The address that the package API listens on."
         )
         self.api_certificates = flags.string(
-            "api-cert-dir", "", "Keep its certificate here. Without it, each start makes one."
+            "api-cert-dir", "", "Keep the package API's certificate here, for the next start."
         )
         self.cipher_suites = flags.string(
-            "tls-cipher-suites", "", "Its TLS 1.2 cipher suites, by Go's names, with commas."
+            "tls-cipher-suites", "", "The package API's TLS 1.2 suites, by Go's names, with commas."
         )
         flags.no_effect(
             flags.boolean(
