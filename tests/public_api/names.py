@@ -62,7 +62,7 @@ def _definition(module, name):
 def _alias(package, name):
     (origin,) = (
         f"{package.__name__}.{node.module}"
-        for node in _tree(package.__name__).body
+        for node in ast.walk(_tree(package.__name__))  # a lazy package imports under an `if`
         if isinstance(node, ast.ImportFrom) and name in (alias.name for alias in node.names)
     )
     for node, doc in _documented(_tree(origin).body):
