@@ -28,7 +28,7 @@ class Checker:
         self._home = home
         self._given = frozenset(given)
 
-    def rule(self, rule: schema.RuleSpec, survey: Survey) -> None:
+    def rule(self, rule: schema.RuleSpec, survey: Survey, *, generates: bool) -> None:
         self.match("match", rule.match)
         self.match("exclude", rule.exclude)
         has_kinds = any(block.resources.kinds for block in rule.match.blocks)
@@ -41,9 +41,9 @@ class Checker:
             limit = f"foreach is nested more than {MAX_FOREACH_DEPTH} deep"
             self._require(depth != MAX_FOREACH_DEPTH + 1, field, limit)
         self.expressions(survey)
-        if rule.generate != schema.Generate():
+        if generates:
             self._generate(rule.generate)
-        if rule.mutate != schema.Mutate():
+        else:
             self._mutate(rule.mutate)
 
     def match(self, field: str, match: schema.Match) -> None:
@@ -130,6 +130,9 @@ class Checker:
             confinement.api_path(self._home, known[: known.rfind("/") + 1], whole=False)
 
     def _generate(self, generate: schema.Generate) -> None:
+        if generate == schema.Generate():
+            self.faults.append(("generate", "give data, clone, cloneList or foreach"))
+            return
         alone = not (generate.foreach and generate.types)
         self._require(alone, "generate", "foreach cannot stand beside data, clone or cloneList")
         for field, pattern in generate.patterns.items():
@@ -199,6 +202,7 @@ class Checker:
         try:
             yield
         except PolicyError as error:
+            # One fault for a field is enough. Its faults come close together, so look no further.
             if all(field != seen for seen, _ in self.faults[-20:]):
                 self.faults.append((field, str(error)))
 

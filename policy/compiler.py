@@ -32,7 +32,7 @@ _VALIDATIONS = (
 def compile_policy(manifest: Mapping[str, Any], *, given: Collection[str] = ()) -> Policy:
     """A faulty rule becomes a Problem, and spares the others. `given` names preset variables."""
     try:
-        head = schema.read({**manifest, "spec": None, "status": None}, schema.Head)
+        head = schema.read_head(manifest)
     except schema.BadField as error:
         return Policy(Kind("", ""), "", problems=(Problem("", error.field, error.reason),))
     policy = Policy(
@@ -133,7 +133,7 @@ class _Compiler:
                 spec = schema.read(raw, schema.RuleSpec)
                 survey = Survey(spec)
                 checker = Checker(self._policy.namespace, self._given)
-                checker.rule(spec, survey)
+                checker.rule(spec, survey, generates=self.types[name] == "generate")
                 faults = [*checker.faults, *self._faults_with_spec(spec)]
                 if not faults:
                     self.rules.append(self._rule(raw, spec, survey))
@@ -148,12 +148,8 @@ class _Compiler:
         return None
 
     def _faults_with_spec(self, rule: schema.RuleSpec) -> list[tuple[str, str]]:
-        if self.types[rule.name] == "generate":
-            if rule.generate == schema.Generate():
-                return [("generate", "give data, clone, cloneList or foreach")]
-        elif rule.mutate == schema.Mutate():
-            return [("mutate", "give patchStrategicMerge, patchesJson6902 or foreach")]
-        elif self._serves_existing(rule) and not rule.mutate.targets:
+        mutates = self.types[rule.name] == "mutate"
+        if mutates and self._serves_existing(rule) and not rule.mutate.targets:
             return [("mutate.targets", "it is missing, and mutateExistingOnPolicyUpdate needs it")]
         return []
 

@@ -15,6 +15,7 @@ from .limits import MAX_CONTEXT_CHAIN
 from .lookups import Service
 from .scope import FOREIGN, Scope, Value, split_name
 from .substitution import Substitution
+from .values import as_text
 
 
 def with_context(scope: Scope, entries: Iterable[schema.Entry]) -> Scope:
@@ -116,7 +117,10 @@ class _Loader:
 
     def _service(self, service: schema.ServiceCall) -> Service:
         text = self._fill.text
-        headers = {text(pair.key): text(str(pair.value or "")) for pair in service.headers}
+        headers = {
+            text(pair.key): text("" if pair.value is None else as_text(pair.value))
+            for pair in service.headers
+        }
         return Service(text(service.url), text(service.ca_bundle), headers)
 
     def _image(self, image: schema.ImageRegistry) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from . import schema
-from .errors import OutOfBounds, PolicyError, located
+from .errors import OutOfBounds, located
 from .loops import Budget, elements, enter
 from .manifests import Manifest, key_of, kind_of
 from .model import Rule
@@ -27,8 +27,8 @@ class Patcher:
     def run(self, scope: Scope, obj: Manifest) -> Manifest | None:
         """None if nothing changes."""
         patched = self._apply(scope, self._rule.spec.mutate, obj, "mutate", 0)
-        if not isinstance(patched, dict) or not isinstance(patched.get("metadata", {}), dict):
-            raise PolicyError("the patch leaves no object with metadata")
+        with located("the patch leaves no valid object"):
+            schema.read_head(patched)
         # The result is written where it says that it lives.
         if self._rule.mutates_existing and (
             (kind_of(patched), key_of(patched)) != (kind_of(obj), key_of(obj))

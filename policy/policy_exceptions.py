@@ -6,7 +6,7 @@ from typing import Any
 from . import globs, schema
 from .checks import Checker
 from .conditions import unmet
-from .errors import LookupFailed, PolicyError, located
+from .errors import PolicyError, located
 from .inspection import Survey
 from .manifests import key_of
 from .matching import Matcher
@@ -39,7 +39,5 @@ def excepts(exception: PolicyException, rule: Rule, matcher: Matcher, scope: Sco
         return False
     try:
         return not unmet(scope, exception.spec.conditions)
-    except PolicyError as error:
-        if isinstance(error.__cause__, LookupFailed):
-            raise
+    except PolicyError:
         return False  # someone else's faulty exception must not stop the rule

@@ -29,7 +29,7 @@ def user_of(trigger: Trigger) -> Mapping[str, Any]:
 
 
 def trigger_scope(world: World, trigger: Trigger) -> Scope:
-    match user_of(trigger).get("username", "").split(":"):
+    match (user_of(trigger).get("username") or "").split(":"):
         case ["system", "serviceaccount", namespace, name, *_]:
             pass
         case _:

@@ -305,6 +305,11 @@ def read(raw: object, shape: type[T], *, substituted: bool = False) -> T:
         raise BadField(field, reason[0].lower() + reason[1:]) from None
 
 
+def read_head(obj: Mapping[str, Any]) -> Head:
+    """Raises BadField. The rest of the object is not looked at."""
+    return read({name: obj.get(name) for name in Head.__struct_encode_fields__}, Head)
+
+
 def as_json(fields: object) -> Any:
     """Plain JSON data, without the fields that are at their defaults."""
     return _with_lists(msgspec.to_builtins(fields))

@@ -36,6 +36,11 @@ def parse_yaml(text: str) -> Any:
     return next((document for _, document in yaml_documents(text)), None)
 
 
+def needs_quotes(text: str) -> bool:
+    """Whether without them it would be read as a null, a boolean or a number."""
+    return bool(_NOT_FINITE.fullmatch(text)) or not isinstance(_plain(text), str)
+
+
 def yaml_documents(text: str) -> Iterator[tuple[int, Any]]:
     """The line at which each begins, and its value."""
     try:

@@ -6,7 +6,7 @@ from typing import Any
 from jmespath import exceptions
 from jmespath.functions import Functions
 
-from ..errors import PolicyError
+from ..errors import PolicyError, moved
 from ..values import type_name
 from . import (
     arithmetic,
@@ -43,7 +43,7 @@ def call(name: str, arguments: Sequence[Any], environment: Environment) -> Any:
             return _OURS[name].call(arguments, environment)
         return _call_standard(name, arguments)
     except PolicyError as error:
-        raise type(error)(f"{name}(): {error}") from None
+        raise moved(error, f"{name}()") from error.__cause__
     except ArithmeticError:
         raise PolicyError(f"{name}(): a number is out of range") from None
     except UnicodeError:

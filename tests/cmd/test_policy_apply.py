@@ -7,7 +7,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from builders import manifest
 
+from kubeloop import Kind
 from kubeloop.cmd.kubeloop import main
 from kubeloop.cmd.kubeloop.policy.display import as_yaml
 from kubeloop.cmd.kubeloop.policy.kinds import Kinds
@@ -42,8 +44,7 @@ def labelling(value, **fields):
     """A policy that gives Pods the label `v`."""
     patch = {"patchStrategicMerge": {"metadata": {"labels": {"v": value}}}}
     rule = {"name": "r", "match": {"resources": {"kinds": ["Pod"]}}, "mutate": patch, **fields}
-    head = {"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": "p"}}
-    return json.dumps(head | {"spec": {"rules": [rule]}})
+    return json.dumps(manifest(Kind("kyverno.io/v1", "ClusterPolicy"), "p", spec={"rules": [rule]}))
 
 
 def test_it_shows_objects_and_diffs_and_why_the_other_rules_do_nothing(apply):
@@ -201,7 +202,25 @@ def test_a_mistyped_field_is_a_warning(apply):
 
 
 @pytest.mark.parametrize(
-    "text", ["y", "N", "on", "1e3", "0o17", "017", "1_000", "~", "", "a\n b\n"]
+    "text",
+    [
+        "y",
+        "N",
+        "on",
+        "1e3",
+        "0o17",
+        "017",
+        "1_000",
+        "~",
+        "",
+        "a\n b\n",
+        "-.5",
+        "+.5",
+        "1e1_0",
+        "-_1",
+        ".inf",
+        "a\x85b",
+    ],
 )
 def test_printed_yaml_reads_back_the_same(text):
     assert parse_yaml(as_yaml({text: [text]})) == {text: [text]}

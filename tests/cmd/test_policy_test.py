@@ -5,7 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+from builders import crd, manifest
 
+from kubeloop import Kind
 from kubeloop.cmd.kubeloop import main
 
 TEAM = Path(__file__).parents[1] / "policy" / "fixtures" / "team"
@@ -36,8 +38,7 @@ def edit(path, old, new):
 
 
 def policy(*rules, name="p", **spec):
-    head = {"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": name}}
-    return head | {"spec": {"rules": list(rules), **spec}}
+    return manifest(Kind("kyverno.io/v1", "ClusterPolicy"), name, spec={"rules": [*rules], **spec})
 
 
 def setting(value, name="r", **fields):
@@ -92,6 +93,11 @@ def test_finding_no_test_is_a_failure(run, tmp_path):
 def test_a_broken_test_file_fails_and_spares_the_others(run, team, content):
     (team / "kyverno-test.yaml").write_text(content)
     assert run(team)[:2] == (1, "5 passed, 1 failed, 1 skipped")
+
+
+def test_the_test_files_may_have_another_name(run, team):
+    (team / ".kyverno-test" / "kyverno-test.yaml").rename(team / ".kyverno-test" / "cases.yaml")
+    assert run("--file-name=cases.yaml", team)[:2] == (0, "5 passed, 0 failed, 1 skipped")
 
 
 def test_a_missing_input_fails_every_row(run, team):
@@ -295,6 +301,11 @@ def test_user_info_is_the_requester(one_row):
     assert one_row(policies, {"result": "skip"}, {"userinfo": "user"}, **files)[0] == PASSED
 
 
+def test_user_info_that_names_nobody_leaves_the_requester_unknown(one_row):
+    policies = policy(setting(1, match=PODS | {"clusterRoles": ["admin"]}))
+    assert one_row(policies, (), {"userinfo": "user"}, user={"kind": "UserInfo"})[0] == PASSED
+
+
 def test_an_exception_makes_a_skip(one_row):
     spec = {"exceptions": [{"policyName": "p", "ruleNames": ["r"]}], "match": PODS}
     exception = POD | {"apiVersion": "kyverno.io/v2", "kind": "PolicyException", "spec": spec}
@@ -305,13 +316,11 @@ def test_an_exception_makes_a_skip(one_row):
 @pytest.mark.parametrize("scope_from", ["crd", "rule"])
 def test_a_custom_kind_can_be_cluster_scoped(one_row, scope_from):
     made = {"apiVersion": "a.test/v1", "kind": "Zone", "metadata": {"name": "z"}}
-    spec = {"group": "a.test", "scope": "Cluster", "names": {"kind": "Zone"}}
-    crd = POD | {"kind": "CustomResourceDefinition", "spec": spec | {"versions": [{"name": "v1"}]}}
     generate = {"apiVersion": "a.test/v1", "kind": "Zone", "name": "z"}
     files = {"made": made, "pod": [POD]}
     if scope_from == "crd":
         generate["namespace"] = "ignored"
-        files["pod"].append(crd)
+        files["pod"].append(crd(Kind("a.test/v1", "Zone"), scope="Cluster"))
     rule = {"name": "r", "match": PODS, "generate": generate}
     assert one_row(policy(rule), {"generatedResource": "made"}, **files)[0] == PASSED
 

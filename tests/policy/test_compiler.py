@@ -91,6 +91,8 @@ def deep_loop(depth):
         ({"context": [variable("v", value=1)] * 201, **GENERATE}, "", "200 context entries"),
         ({"generate": making(reduce(lambda v, _: [v], range(900), 1))}, "", "nested more than"),
         ({"mutate": MERGE, **GENERATE}, "", "make it two rules"),
+        ({"generate": {"nope": 1}}, "generate", "give data, clone"),
+        ({"mutate": {"nope": 1}}, "mutate", "give patchStrategicMerge"),
         ({"generat": making()}, "", "it has no generate"),
     ],
 )
@@ -133,6 +135,17 @@ def test_the_empty_maps_that_go_clients_write_mean_nothing():
     empties = {"exclude": {"resources": {}}, "validate": {"allowExistingViolations": True}}
     rule = {"generate": {"clone": {}, "cloneList": {}}, "mutate": MERGE, **empties}
     assert compiled(rule).rule_types == {"r": "mutate"}
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"generate": {"generateExisting": False}, "mutate": MERGE},
+        {"mutate": {"mutateExistingOnPolicyUpdate": False}, **GENERATE},
+    ],
+)
+def test_a_false_setting_of_the_other_rule_type_means_nothing(rule):
+    assert only_rule(rule).generates is ("kind" in rule["generate"])
 
 
 @pytest.mark.parametrize(

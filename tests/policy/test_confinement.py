@@ -4,10 +4,9 @@ import pytest
 
 from kubeloop.policy import OutOfBounds
 
-from .world import World, api_call, compiled, config_map, making, problems, thing, variable
+from .world import LABEL, World, api_call, compiled, config_map, making, problems, thing, variable
 
 GIVEN = "{{ request.object.given }}"
-LABEL = {"patchStrategicMerge": {"metadata": {"labels": {"seen": "yes"}}}}
 
 
 def reading(entry):

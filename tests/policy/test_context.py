@@ -85,6 +85,22 @@ def test_a_failed_look_up_is_the_cause_of_the_error():
     assert isinstance(caught.value.__cause__, LookupFailed)
 
 
+def test_a_look_up_that_fails_inside_a_function_is_the_cause_too():
+    with pytest.raises(PolicyError, match="is_external_url") as caught:
+        World().value("{{ is_external_url('https://host.test') }}")
+    assert isinstance(caught.value.__cause__, LookupFailed)
+
+
+@pytest.mark.parametrize(
+    ("value", "text"), [(0, "0"), (True, "true"), (False, "false"), (None, "")]
+)
+def test_a_header_that_is_no_string_is_sent_as_it_is_written(value, text):
+    world = World(answers={"svc": 1})
+    service = {"url": "svc", "headers": [{"key": "K", "value": value}]}
+    world.value("{{ s }}", context=[{"name": "s", "apiCall": {"service": service}}])
+    assert world.calls == [("svc", "GET", None, {"K": text})]
+
+
 def test_an_entry_loads_once_and_only_if_it_is_read():
     world = World(answers={"/used": 1})
     context = [api_call("/unused", name="namespace"), api_call("/used")]

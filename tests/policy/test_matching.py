@@ -185,6 +185,7 @@ def exception(policy="p", rule="r*", **spec):
         ({"conditions": {"all": [condition("{{ request.namespace }}", value="team")]}}, "", True),
         ({"conditions": {"any": [condition(False)]}}, "", False),
         ({"conditions": {"all": [condition("{{ request.nope }}")]}}, "", False),
+        ({"conditions": [condition("{{ is_external_url('https://host.test') }}")]}, "", False),
     ],
 )
 def test_an_exception_skips_the_rules_and_triggers_that_it_names(fields, home, excepted):

@@ -16,9 +16,8 @@ from kubeloop.policy import (
     with_autogen,
 )
 
-from .world import World, compiled, condition, config_map, making, manifest, thing, variable
+from .world import LABEL, World, compiled, condition, config_map, making, manifest, thing, variable
 
-LABEL = {"patchStrategicMerge": {"metadata": {"labels": {"seen": "yes"}}}}
 SECRETS = [
     thing("Secret", "a", metadata={"labels": {"tier": "web"}}),
     thing("Secret", "b"),
@@ -122,12 +121,27 @@ def test_after_a_conflict_everything_is_read_and_evaluated_again():
 
 
 def test_the_present_value_is_found_through_anchors_and_lists():
-    patch = {"spec": {"containers": [{"(name)": "a", "name": "a"}], "+(x)": 1}}
-    assert patched({"patchStrategicMerge": patch})["spec"]["x"] == 1
+    patch = {"(kind)": "{{ @ }}", "x": 1}
+    assert patched({"patchStrategicMerge": patch})["x"] == 1
     patch = {"spec": {"containers": [{"name": "{{ @ }}", "image": "i"}]}}
     assert patched({"patchStrategicMerge": patch})["spec"]["containers"][0]["image"] == "i"
     with pytest.raises(PolicyError, match=r"spec\.nope: .* no value at this path"):
         patched({"patchStrategicMerge": {"spec": {"nope": "{{ @ }}"}}})
+
+
+@pytest.mark.parametrize(
+    ("operation", "message"),
+    [
+        ("op: remove, path: /kind", "field `kind`"),
+        ("op: add, path: /apiVersion, value: 1", "apiVersion: expected `str`"),
+        ("op: add, path: /metadata, value: a", "metadata: expected a map"),
+        ("op: add, path: /metadata/namespace, value: 1", "metadata.namespace: expected `str`"),
+        ("op: add, path: /metadata/labels, value: [a]", "metadata.labels: expected a map"),
+    ],
+)
+def test_a_patch_must_leave_an_object_that_the_next_rule_can_read(operation, message):
+    with pytest.raises(PolicyError, match=f"the patch leaves no valid object: .*{message}"):
+        patched({"patchesJson6902": f"- {{{operation}}}"})
 
 
 def test_a_merge_wins_over_a_json_patch():

@@ -183,6 +183,11 @@ def test_the_request_describes_the_event():
     assert World().value(template, trigger) == ["UPDATE", "app", "u", "ConfigMap", "0", "n", "s"]
 
 
+def test_a_null_user_name_is_no_service_account():
+    trigger = Trigger(thing(), requester={"userInfo": {"username": None}})
+    assert World().value("{{ serviceAccountName }}", trigger) == ""
+
+
 def test_a_namespace_is_its_own_namespace_only_in_a_request():
     namespace = thing("Namespace", "team", "")
     template = "{{ [request.namespace, request.operation || 'BACKGROUND'] }}"

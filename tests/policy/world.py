@@ -1,18 +1,19 @@
 """Short ways to write a policy and to run it, on look-ups that record what they are asked."""
 
+import builders
+
+from kubeloop import Key, Kind
 from kubeloop.cmd.kubeloop.policy.kinds import Kinds
 from kubeloop.cmd.kubeloop.policy.offline import Snapshot
 from kubeloop.policy import Engine, LookupFailed, Settings, Trigger, compile_policy
-from kubeloop.policy.yaml_reader import parse_yaml
 
 ANY_KIND = {"any": [{"resources": {"kinds": ["*"]}}]}
+LABEL = {"patchStrategicMerge": {"metadata": {"labels": {"seen": "yes"}}}}
 
 
 def thing(kind="ConfigMap", name="app", namespace="team", api_version="v1", metadata=(), **fields):
-    metadata = {"name": name, "uid": f"uid-{name}", **dict(metadata)}
-    if namespace:
-        metadata["namespace"] = namespace
-    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+    metadata = {"uid": f"uid-{name}", **dict(metadata)}
+    return builders.manifest(Kind(api_version, kind), Key(namespace, name), metadata, **fields)
 
 
 def making(data=None, **fields):
@@ -22,8 +23,7 @@ def making(data=None, **fields):
 
 
 def manifest(*rules, home="", **spec):
-    """Each rule is a map or YAML, and by default is named `r` and matches every kind."""
-    rules = [parse_yaml(rule) if isinstance(rule, str) else rule for rule in rules]
+    """By default a rule is named `r` and matches every kind."""
     spec["rules"] = [{"name": "r", "match": ANY_KIND, **rule} for rule in rules]
     return thing("Policy" if home else "ClusterPolicy", "p", home, "kyverno.io/v1", spec=spec)
 

@@ -1,13 +1,13 @@
 """`kubeloop policy apply`: what some policies would do for some objects."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from ....policy import PolicyError, autogen, schema
+from ....machinery import is_dns_label
+from ....policy import PolicyError, autogen
 from ....policy.yaml_reader import parse_yaml
 from ... import program
 from ...flags import Flags
@@ -18,7 +18,6 @@ from .offline import Identity, Snapshot
 from .simulation import OPERATIONS, Outcome, Simulation
 
 _TAKE_FILES = ("resource", "existing", "exception")
-_NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 
 
 def main(argv: list[str]) -> int:
@@ -37,7 +36,9 @@ def main(argv: list[str]) -> int:
     values_file = flags.string("values-file", "", "A Values file, as for Kyverno's command line.")
     settings = flags.repeated("set", "NAME=VALUE gives a variable a value, which is read as YAML.")
     userinfo = flags.string("userinfo", "", "A UserInfo file: who makes the request.")
-    operation = flags.choice("operation", "CREATE", "What happens to them.", choices=OPERATIONS)
+    operation = flags.choice(
+        "operation", "CREATE", "What happens to the triggers.", choices=OPERATIONS
+    )
     policy_paths = flags.parse(_flags_first(argv))
     if not policy_paths:
         flags.fail("no policy given: name its file before --resource")
@@ -52,7 +53,7 @@ def main(argv: list[str]) -> int:
     found = files.read_policies(map(Path, [*policy_paths, *exceptions.value]), values.names())
     triggers = files.read_objects(map(Path, resources.value), strict=True)
     others = files.read_objects(map(Path, existing.value), strict=True)
-    user = files.read_one(Path(userinfo.value), UserInfo) if userinfo.value else None
+    user = files.read_one(Path(userinfo.value), UserInfo) if userinfo.value else UserInfo()
     counts = Counter(errors=_report_policies(found))
     if not found.policies:
         others_found = "".join(f", only {identity}" for _, identity in found.others[:1])
@@ -64,7 +65,7 @@ def main(argv: list[str]) -> int:
     policies = [policy for _, policy in found.policies]
     kinds = Kinds([*triggers, *others], policies)
     snapshot = Snapshot(kinds, map(kinds.placed, [*triggers, *others]), values.namespace_labels())
-    simulation = Simulation(policies, snapshot, values, found.exceptions, schema.as_json(user))
+    simulation = Simulation(policies, snapshot, values, found.exceptions, user.requester())
     paths = {id(policy): path for path, policy in found.policies}
     for trigger in map(kinds.placed, triggers):
         for outcome in _worth_telling(simulation.run(trigger)):
@@ -139,7 +140,7 @@ def _report(outcome: Outcome, path: Path) -> Counter[str]:
         print(display.diff(outcome.before, outcome.after, name, f"{name}, patched"), end="")
         return Counter(patched=1)
     for manifest in outcome.generated:
-        if not _NAMESPACE.fullmatch(namespace := manifest["metadata"].get("namespace", "default")):
+        if not is_dns_label(namespace := manifest["metadata"].get("namespace", "default")):
             program.say(f"warning: {path}: {head[2:]}: no namespace can be named {namespace!r}")
         print(f"{head} generates {Identity.of(manifest)}\n---\n{display.as_yaml(manifest)}", end="")
     if outcome.generated:

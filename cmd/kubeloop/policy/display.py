@@ -1,10 +1,11 @@
 """Objects as YAML that Kubernetes reads back the same, and their differences."""
 
 import difflib
-import re
 from typing import Any
 
 import yaml
+
+from ....policy.yaml_reader import needs_quotes
 
 
 class _Dumper(yaml.SafeDumper):
@@ -14,8 +15,9 @@ class _Dumper(yaml.SafeDumper):
 
 def _string(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
     # Go reads more words as booleans and numbers than PyYAML knows to quote.
-    risky = re.fullmatch(r"[yYnN]|[-+]?\.?[0-9][0-9_.]*[eE][-+]?[0-9]+|[-+]?0[oOxXbB]?\w*", text)
-    style = "|" if "\n" in text else "'" if risky else None
+    style = "|" if "\n" in text else "'" if needs_quotes(text) else None
+    if not set(text).isdisjoint("\x85\u2028\u2029"):
+        style = '"'  # YAML takes these for line breaks, unless they are escaped
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 

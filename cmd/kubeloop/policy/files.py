@@ -118,7 +118,7 @@ def _objects(paths: Iterable[Path], *, needs_kind: bool = True) -> Iterator[tupl
                     warn([f"{file}: object {number} has no kind, and is passed over"])
                     continue
                 with located(f"{file}: object {number}"):
-                    schema.read(document, schema.Head)
+                    schema.read_head(document)
                 yield file, document
 
 

@@ -7,7 +7,7 @@ import msgspec
 from ....machinery import Kind
 from ....policy import Manifest, Policy, Presets, autogen
 from ....policy.manifests import kind_of
-from ....policy.schema import Fields
+from ....policy.schema import Fields, as_json
 from ....policy.scope import split_name
 from ....policy.values import as_text
 
@@ -122,6 +122,10 @@ class UserInfo(Document, frozen=True):
     roles: tuple[str, ...] = ()
     cluster_roles: tuple[str, ...] = ()
     user_info: User = User()
+
+    def requester(self) -> Manifest:
+        """Empty if the file names nobody."""
+        return dict(as_json(msgspec.structs.replace(self, api_version="", kind="", metadata={})))
 
 
 class ResourceSpec(Fields, frozen=True):

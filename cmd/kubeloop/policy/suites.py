@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from ....policy import Manifest, Policy, PolicyError, schema
+from ....policy import Manifest, Policy, PolicyError
 from ... import program
 from ...flags import Flags
 from . import files
@@ -85,7 +85,7 @@ def _run(folder: Path, suite: Suite) -> Judge:
     values = suite.values or Values()
     if suite.variables and not suite.values:
         values = files.read_one(folder / suite.variables, Values)
-    user = files.read_one(folder / suite.userinfo, UserInfo) if suite.userinfo else None
+    user = files.read_one(folder / suite.userinfo, UserInfo) if suite.userinfo else UserInfo()
     paths = [folder / name for name in (*suite.policies, *suite.exceptions)]
     found = files.read_policies(paths, values.names())
     policies = [policy for _, policy in found.policies]
@@ -103,7 +103,7 @@ def _run(folder: Path, suite: Suite) -> Judge:
         Snapshot(kinds, existing, values.namespace_labels()),
         values,
         found.exceptions,
-        schema.as_json(user),
+        user.requester(),
         _sources_by_rule(policies, [(row, kinds.placed(obj)) for row, obj in sources]),
     )
     outcomes = [outcome for trigger in unique.values() for outcome in simulation.run(trigger)]
