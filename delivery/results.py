@@ -52,7 +52,12 @@ class Result:
     @classmethod
     def failure(cls, error: Exception | str) -> Self:
         """Report a failure outside a program."""
-        return cls(exit_code=-1, error=str(error))
+        return cls(exit_code=-1, error=clip(str(error)))
+
+    @classmethod
+    def like_a_program(cls, error: Exception, prefix: str) -> Self:
+        """Report a failure of work that upstream leaves to a program, as that program would."""
+        return cls.of(Outcome(stderr=str(error).encode(errors="replace"), exit_code=1), prefix)
 
 
 def status_text(output: bytes, tidy: Callable[[str], str] = str) -> str:
@@ -62,6 +67,11 @@ def status_text(output: bytes, tidy: Callable[[str], str] = str) -> str:
         half, left_out = _LONGEST_TEXT // 2, len(data) - _LONGEST_TEXT
         data = b"%s\n... %d bytes left out ...\n%s" % (data[:half], left_out, data[-half:])
     return data.decode(errors="ignore")
+
+
+def clip(text: str) -> str:
+    """As `status_text`, for what is text already."""
+    return status_text(text.encode(errors="replace"))
 
 
 @contextlib.contextmanager

@@ -7,13 +7,14 @@ kapp meets an API that is registered and not yet served.
 
 import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import prometheus_client
 
 from ...client import Client
+from ...controllers.carvel.apiserver import ApiServer, ApiServerOptions, parse_cipher_suites
+from ...controllers.carvel.apiserver.trust import SETTINGS
 from ...controllers.carvel.config import Config, ConfigController
 from ...controllers.carvel.context import Context
 from ...controllers.carvel.kinds import (
@@ -21,12 +22,13 @@ from ...controllers.carvel.kinds import (
     CONFIG_MAP,
     INTERNAL_PACKAGE,
     INTERNAL_PACKAGE_METADATA,
+    NAMESPACE,
     PACKAGE_INSTALL,
     PACKAGE_REPOSITORY,
     SECRET,
 )
 from ...controllers.carvel.metrics import Metrics
-from ...controllers.carvel.version import CONTROLLER_VERSION
+from ...controllers.carvel.versions import CONTROLLER_VERSION
 from ...delivery.access import ClusterAccess
 from ...delivery.fetch import Fetcher
 from ...delivery.kapp import Kapp
@@ -37,17 +39,14 @@ from ...delivery.workdirs import WorkDirs
 from ...machinery import KubeloopError, Stop, Stopped
 from ...manager import LeaderElection, Manager
 from .. import preflight
-from ..election import needs_of
 from ..preflight import Need
 from ..program import UsageError
 from ..startup import log
 from .settings import Settings
 from .starter import Starter
 
-if TYPE_CHECKING:
-    from ...controllers.carvel.apiserver import ApiServer
-
-_READ = ("get", "list", "watch")
+_WATCH = ("list", "watch")
+_READ = ("get", *_WATCH)
 _PACKAGING = (PACKAGE_INSTALL, PACKAGE_REPOSITORY, INTERNAL_PACKAGE, INTERNAL_PACKAGE_METADATA)
 
 
@@ -55,7 +54,7 @@ def run(settings: Settings, stop: Stop) -> None:
     # They would double the counters of each object.
     prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
     home = settings.system_namespace()
-    make_api_server = _api_server(settings, home) if settings.start_api_server.value else None
+    options = _api_options(settings, home) if settings.start_api_server.value else None
     election = settings.election.chosen(home)
     with contextlib.ExitStack() as stack:
         stack.enter_context(contextlib.suppress(Stopped))  # a signal during the start
@@ -63,10 +62,12 @@ def run(settings: Settings, stop: Stop) -> None:
             settings.startup.connect(timeout=settings.request_timeout.value or None)
         )
         manager = _manager(settings, client, election)
-        api_server = make_api_server(manager) if make_api_server else None
+        api_server = ApiServer(client, manager.informers, options) if options else None
         dirs = stack.enter_context(WorkDirs(settings.work_folder))
         sidecar = stack.enter_context(_sidecar(settings))
-        preflight.check(client, [*_needs(settings, home), *needs_of(election)], stop)
+        preflight.check(
+            client, [*_needs(settings, home), *preflight.election_needs(election)], stop
+        )
         log.info("connected to %s, as kapp-controller %s", client.server, CONTROLLER_VERSION)
 
         config = ConfigController(
@@ -81,13 +82,10 @@ def run(settings: Settings, stop: Stop) -> None:
         manager.run(stop)
 
 
-def _api_server(settings: Settings, home: str) -> Callable[[Manager], "ApiServer"]:
-    """Check its settings now, before any connection, and return what makes it."""
-    from ...controllers.carvel.apiserver import ApiServer, ApiServerOptions, parse_cipher_suites
-
+def _api_options(settings: Settings, home: str) -> ApiServerOptions:
     folder = settings.api_certificates.value
     try:
-        options = ApiServerOptions(
+        return ApiServerOptions(
             port=settings.api_port(),
             system_namespace=home,
             service_name=settings.service_name,
@@ -98,7 +96,6 @@ def _api_server(settings: Settings, home: str) -> Callable[[Manager], "ApiServer
         )
     except ValueError as error:
         raise KubeloopError(str(error)) from error
-    return lambda manager: ApiServer(manager.client, manager.informers, options)
 
 
 def _manager(settings: Settings, client: Client, election: LeaderElection | None) -> Manager:
@@ -128,12 +125,21 @@ def _sidecar(settings: Settings) -> Sidecar:
 def _needs(settings: Settings, home: str) -> list[Need]:
     watched = settings.namespace.value
     namespaces = {watched, home} if watched else {""}
-    packaging = _PACKAGING if settings.start_api_server.value else ()
     return [
         Need((*_READ, "patch"), APP, watched),
-        *(Need(_READ, kind, watched) for kind in packaging),
+        *(_packaging_needs(settings) if settings.start_api_server.value else ()),
         *(Need(_READ, kind, name) for name in sorted(namespaces) for kind in (SECRET, CONFIG_MAP)),
     ]
+
+
+def _packaging_needs(settings: Settings) -> Iterator[Need]:
+    watched, shared = settings.namespace.value, settings.global_namespace.value
+    yield from (Need(_READ, kind, watched) for kind in _PACKAGING)
+    yield Need(_WATCH, CONFIG_MAP, SETTINGS.namespace, SETTINGS.name)
+    if shared:
+        yield Need(_WATCH, NAMESPACE, name=watched)
+        if watched not in ("", shared):
+            yield Need(_READ, INTERNAL_PACKAGE, shared)
 
 
 def _apply(config: Config, sidecar: Sidecar, stop: Stop) -> None:

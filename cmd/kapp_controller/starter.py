@@ -1,17 +1,14 @@
 """Adds the controllers to a running manager, once the APIs that they need are served."""
 
-from typing import TYPE_CHECKING
-
 from ...client import ApiError, UnknownKind
+from ...controllers.carvel import packaging
+from ...controllers.carvel.apiserver import ApiServer
 from ...controllers.carvel.app import Apps
 from ...controllers.carvel.context import Context
 from ...controllers.carvel.kinds import PACKAGE, PACKAGE_INSTALL, PACKAGE_REPOSITORY
 from ...machinery import Backoff, KubeloopError, Runnable, Stop
 from ...manager import Manager
 from ..startup import log
-
-if TYPE_CHECKING:
-    from ...controllers.carvel.apiserver import ApiServer
 
 
 class Starter(Runnable):
@@ -21,7 +18,7 @@ class Starter(Runnable):
     needs_lease = False  # a standby fills its caches too
 
     def __init__(
-        self, manager: Manager, context: Context, api_server: "ApiServer | None", *, workers: int
+        self, manager: Manager, context: Context, api_server: ApiServer | None, *, workers: int
     ) -> None:
         self._manager, self._context, self._api_server = manager, context, api_server
         self._apps = Apps(context, workers=workers)
@@ -37,8 +34,6 @@ class Starter(Runnable):
         self._manager.add(self._apps)
         self._ready.set()
         if self._api_server is not None or self._packaging_is_served(stop):
-            from ...controllers.carvel import packaging
-
             packaging.install(self._manager, self._context)
         log.info("started the controllers")
 

@@ -3,7 +3,7 @@
 The two are never merged. A reload swaps every value at once, or on a bad value none.
 """
 
-import base64
+import contextlib
 import json
 import logging
 import os
@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from ...client import Client, NotFound
 from ...delivery.network import Network
+from ...delivery.references import Reference, read_files
 from ...informers import InformerFactory
 from ...machinery import Key, KubeloopError, parse_duration
 from .. import Controller, Request, TerminalError
@@ -98,13 +99,9 @@ class ConfigController(Controller[Key]):
 
     def _read(self) -> Mapping[str, str]:
         for kind in (SECRET, CONFIG_MAP):
-            try:
-                data: dict[str, str] = self._client.get(kind, self._key).at("data", default={})
-            except NotFound:
-                continue
-            if kind == CONFIG_MAP:
-                return data
-            return {k: base64.b64decode(v or "").decode(errors="replace") for k, v in data.items()}
+            with contextlib.suppress(NotFound):
+                files = read_files(self._client.get, self._key.namespace, Reference(kind, NAME))
+                return {key: value.decode(errors="replace") for key, value in files.items()}
         return {}
 
 

@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeVar
 
 from ...client import ApiError
 from ...delivery.kapp import DeployResult
+from ...delivery.programs import ALREADY_CANCELED
 from ...delivery.results import Result
 from ...machinery import Key, KubeloopError, Object, Stopped
 from .. import Request, add_finalizer
@@ -97,7 +98,7 @@ class Run:
             raise RunFailed(Result.failure(f"Blocking for deploy: {error}")) from error
         self.status.obj = held
         if held.deletion_timestamp:
-            raise RunFailed(Result.failure("Deploying: Already canceled"))
+            raise RunFailed(Result.failure(f"Deploying: {ALREADY_CANCELED}"))
 
     def _begin(self, name: Stage) -> dict[str, Any]:
         block: dict[str, Any] = {"exitCode": 0}

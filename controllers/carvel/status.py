@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from ...client import Client, Conflict, NotFound, retry_on_conflict
-from ...delivery.results import status_text
+from ...delivery.results import clip
 from ...machinery import Object
 
 Condition = Literal[
@@ -90,8 +90,3 @@ def condition_of(status: Mapping[str, Any]) -> str:
 def now() -> str:
     """The time, as a status spells it."""
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time()))
-
-
-def clip(text: str) -> str:
-    """Cut the middle out of a text that would make the status too large to store."""
-    return status_text(text.encode(errors="replace"))

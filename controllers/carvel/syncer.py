@@ -41,13 +41,13 @@ class Syncer(Controller[Key]):
         self.kind, self.context = kind, context
         self._lock = threading.Lock()  # guards _running
         self._running: dict[str, Run] = {}  # by UID
-        self._objects = context.informers.get(kind, namespace=context.namespace)
-        self._objects.add_handler(
+        self.objects = context.informers.get(kind, namespace=context.namespace)
+        self.objects.add_handler(
             on_update=lambda old, new: self._interrupt(new),
             on_delete=self._abandon,
             name=f"{name}-interrupts",
         )
-        self.watch(self._objects, when=generation_changed)
+        self.watch(self.objects, when=generation_changed)
         self._references = References(self, self.references, context)
 
     def references(self, obj: Object) -> Iterable[Reference]:
@@ -174,7 +174,7 @@ class Syncer(Controller[Key]):
             self._running[obj.uid] = run
         try:
             self._interrupt(obj)
-            if cached := self._objects.lister.get(obj.key):  # its event may have come already
+            if cached := self.objects.lister.get(obj.key):  # its event may have come already
                 self._interrupt(cached)
             yield run
         finally:

@@ -17,6 +17,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
+CONTROLLER_VERSION = "0.53.0"
+"""The release of kapp-controller that this one behaves as. Packages constrain it and templates
+read it, so it is upstream's number and not kubeloop's."""
+
 _DIGITS = re.compile(r"[0-9]*")
 _IDENTIFIER = re.compile(r"[0-9A-Za-z-]+")
 _WILDCARD = re.compile(r"([0-9]+)(?:\.([0-9]+))?\.x")

@@ -18,7 +18,6 @@ from kubeloop.testing.processes import free_port
 
 from . import aggregation
 from .programs import PATIENCE, call, search_path
-from .tenant import ACCOUNT, Tenant  # noqa: F401  # for tests/cmd/test_manifests_at_work.py
 
 
 class Process:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shutil
 import tempfile
 import time
@@ -118,8 +119,28 @@ def test_an_api_server_that_nothing_leads_to_is_fatal_at_the_start(start):
 
 
 def test_an_account_without_rights_is_told_which_it_lacks(plane, start):
-    process = start(f"--kubeconfig={plane.kubeconfig_for(user='nobody')}")
-    assert "may not get, list, watch, patch apps.kappctrl.k14s.io" in process.ends_with(1)
+    said = start(
+        f"--kubeconfig={plane.kubeconfig_for(user='nobody')}",
+        "--start-api-server=true",
+        "--packaging-global-namespace=everybody",
+        KAPPCTRL_API_PORT=free_port(),
+    ).ends_with(1)
+    for lacking in (
+        "may not get, list, watch, patch apps.kappctrl.k14s.io",
+        "internalpackages.internal.packaging.carvel.dev in the namespace everybody",
+        "list, watch namespaces (tenant-",
+        "configmaps in the namespace kube-system (extension-apiserver-authentication)",
+    ):
+        assert lacking in said
+
+
+def test_the_sidecar_loads_neither_the_client_nor_the_manager(launch):
+    with tempfile.TemporaryDirectory() as folder:  # short, for the socket's sake
+        variables = {"KAPPCTRL_SIDECAREXEC_SOCK": f"{folder}/sock", "PYTHONVERBOSE": 1}
+        said = launch("--sidecarexec", **variables).logs("the sidecar is serving").log
+    loaded = set(re.findall(r"^import '(\S+)'", said, re.MULTILINE))
+    assert "kubeloop.delivery.sidecar_server" in loaded
+    assert not loaded & {"kubeloop.client", "kubeloop.manager.manager", "prometheus_client"}
 
 
 def test_a_work_directory_that_cannot_be_made_is_a_status(tenant, start):

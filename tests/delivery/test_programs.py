@@ -119,6 +119,12 @@ def test_a_result_has_upstreams_words(outcome, error):
     assert (result.error, result.useful_message, result.ok) == (error, error, not error)
 
 
+def test_a_long_failure_outside_a_program_fits_a_status_too():
+    result = Result.failure("first" + "x" * 3_000_000 + "last")
+    assert result.error.startswith("first") and result.error.endswith("last")
+    assert len(result.error) < 150_000
+
+
 def test_long_output_keeps_both_ends_and_fits_a_status():
     text = Result.of(Outcome(b"first" + b"\xff" * 3_000_000 + b"last", exit_code=0), "").stdout
     assert text.startswith("first")

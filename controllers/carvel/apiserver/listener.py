@@ -140,7 +140,7 @@ class Listener:
         except OSError as error:
             raise KubeloopError(
                 f"the package API cannot listen on {host}:{port}: {error.strerror}. "
-                "Set KAPPCTRL_API_PORT to a free port."
+                "Set KAPPCTRL_API_PORT to a free port, and --api-bind-address to a local address."
             ) from error
         entrance.setblocking(False)
         return entrance

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ....delivery.results import SEE_USEFUL_MESSAGE, Result
+from ....delivery.results import Result
 from ....delivery.safe_yaml import to_yaml
 from ....delivery.template import Templater
 from ....machinery import Object, Stop
@@ -39,9 +39,7 @@ def render(
             result = templater.template(owner, [_KBLD], directory, stop, stream=stream)
             entries = _entries(documents.read(result.output), owner.namespace)
     except PackagingError as error:
-        return Contents(
-            stderr=str(error), exit_code=1, error=f"Templating dir: {SEE_USEFUL_MESSAGE}"
-        )
+        return Contents.like_a_program(error, "Templating dir")
     reported = {each.name: getattr(result, each.name) for each in dataclasses.fields(Result)}
     return Contents(**reported, entries=entries)
 

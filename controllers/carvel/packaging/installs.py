@@ -28,8 +28,7 @@ from ... import (
 from ..context import Context
 from ..kinds import APP, PACKAGE_INSTALL
 from ..status import Status, condition_of
-from ..version import CONTROLLER_VERSION
-from ..versions import Version
+from ..versions import CONTROLLER_VERSION, Version
 from .app_spec import app_spec, hand_over, validate
 from .errors import PackagingError
 from .offers import Offers
@@ -235,8 +234,9 @@ def _mirror(status: Status, app: Object) -> None:
         status.mark("ReconcileFailed", SEE_USEFUL_MESSAGE, useful=_useful_message(app))
     else:
         status.mark("ReconcileSucceeded" if outcome == "ReconcileSucceeded" else "Reconciling")
-    # A paused App keeps its last condition, which may be about another version.
-    if app.at("spec", "paused") and app.at("status", "observedGeneration") == app.generation:
+    # A paused or canceled App keeps its last condition, which may be about another version.
+    at_rest = app.at("spec", "paused") or app.at("spec", "canceled")
+    if at_rest and app.at("status", "observedGeneration") == app.generation:
         status.set(friendlyDescription=app.at("status", "friendlyDescription"))
 
 

@@ -14,7 +14,6 @@ from ..versions import Version
 from .selection import Offer
 
 _INDEX = "package"
-_IDENTITY = ("namespace", "name", "uid", "resourceVersion")
 _LIMITS = ("kubernetesVersionSelection", "kappControllerVersionSelection")
 
 
@@ -84,8 +83,8 @@ def _offers(packages: Iterable[Object]) -> Iterator[Offer]:
 
 
 def _trim(package: Object) -> None:
-    metadata, fields = package["metadata"], ("refName", "version", *_LIMITS)
-    package["metadata"] = {field: metadata[field] for field in _IDENTITY}
+    fields = ("refName", "version", *_LIMITS)
+    package["metadata"] = {}  # the informer puts the identity back
     package["spec"] = {field: value for field in fields if (value := package.at("spec", field))}
 
 

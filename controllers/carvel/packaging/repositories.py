@@ -13,7 +13,7 @@ from ....client import ApiError
 from ....delivery.fetch import FetchResult
 from ....delivery.programs import CANCELED
 from ....delivery.references import Reference, references
-from ....delivery.results import SEE_USEFUL_MESSAGE, Result, status_text
+from ....delivery.results import Result, clip
 from ....machinery import Key, KubeloopError, Object, Stopped
 from ... import Request, Requeue
 from ..config import SHORTEST_SYNC_PERIOD
@@ -35,7 +35,6 @@ class Repositories(Syncer):
 
     def __init__(self, context: Context, *, workers: int = 1) -> None:
         super().__init__("pkgr", PACKAGE_REPOSITORY, context, workers=workers)
-        self._repositories = context.informers.get(self.kind, namespace=context.namespace)
         self._placeholders = Placeholders(context)
 
     def references(self, obj: Object) -> Iterable[Reference]:
@@ -46,7 +45,7 @@ class Repositories(Syncer):
 
     def reconcile(self, request: Request[Key]) -> Requeue | None:
         # A placeholder that appeared during a run would count as a change, and cause a second.
-        repository = self._repositories.lister.get(request.key)
+        repository = self.objects.lister.get(request.key)
         if repository is not None and not repository.deletion_timestamp:
             with contextlib.suppress(ApiError):  # the fetch tries again, and reports it
                 self._placeholders.create(repository, _sources(repository)[1])
@@ -85,12 +84,11 @@ class Repositories(Syncer):
                 # would hold up the status of every App.
                 with self.context.client.fork(qps=None) as client:
                     output = work(Publisher(client, run.obj.key, run.stop))
-                return Result(stdout=status_text(output.encode()))
+                return Result(stdout=clip(output))
             except Stopped:
                 return Result.failure(f"{activity}: {CANCELED}")
             except KubeloopError as error:
-                summary = f"{activity}: {SEE_USEFUL_MESSAGE}"
-                return Result(stderr=status_text(str(error).encode()), exit_code=1, error=summary)
+                return Result.like_a_program(error, activity)
 
         run.stage("deploy", stage)
 

@@ -8,7 +8,7 @@ import yaml
 from carvel_support.samples import SEE_MESSAGE, config_map, kapp
 
 from kubeloop.controllers.carvel.kinds import CONFIG_MAP
-from kubeloop.controllers.carvel.version import CONTROLLER_VERSION
+from kubeloop.controllers.carvel.versions import CONTROLLER_VERSION
 
 YTT_VALUES = """\
 #@ load("@ytt:data", "data")

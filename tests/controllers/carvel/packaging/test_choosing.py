@@ -43,6 +43,12 @@ def test_the_app_is_the_package_s_template_and_belongs_to_the_install(tenant):
     assert tenant.get(APP, "shop").generation == 1
 
 
+def test_a_canceled_install_says_so_as_a_paused_one_does(tenant):
+    offer(tenant, package())
+    shop = install(tenant, canceled=True)
+    tenant.status_when(shop, lambda status: status["friendlyDescription"] == "Canceled/paused")
+
+
 def test_the_config_gives_the_default_sync_period(tenant, configure):
     configure(packageInstallDefaultSyncPeriod="60s")
     offer(tenant, package())

@@ -238,11 +238,19 @@ DEEP = """\
 ---
 deep: #@ nested()
 """
+LONG = """\
+apiVersion: data.packaging.carvel.dev/v1alpha1
+kind: Package
+metadata:
+  name: #@ "x" * 2000000
+spec: {licenses: MIT}
+"""
 GOOD = package("2.0.0")
 BROKEN = [
     ({"other/a.yml": "{}"}, "must contain 'packages/' directory but did not"),
     ({"packages/a.yml": "a: [unclosed"}, "ytt: Error"),
     ({"packages/a.yml": DEEP}, "nests more than 200 levels deep"),
+    ({"packages/a.yml": LONG}, "bytes left out"),
     (tree(config_map()), "holds no Package or PackageMetadata"),
     (tree(GOOD, package("3.0")), 'spec.version: Invalid value: "3.0": must be valid semver'),
     (tree(GOOD, package_metadata("short")), "packagemetadata/short"),
