@@ -5,6 +5,7 @@ The module has `main(argv: list[str]) -> int | None`, and may raise KubeloopErro
 """
 
 import importlib
+import itertools
 from collections.abc import Sequence
 
 from .. import program
@@ -29,7 +30,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     command, *rest = flags.parse(argv) or flags.fail("no command given")
     if command == "help":
-        return main([*rest[:1], "--help"] if rest[:1] != ["help"] else ["--help"])
+        # Only the words that name a command: a flag could take `--help` for its value, and run.
+        words = itertools.takewhile(lambda word: word.isalpha() and word != "help", rest[:2])
+        return main([*words, "--help"])
     if command not in COMMANDS:
         flags.fail(f'unknown command "{command}": choose one of {", ".join(COMMANDS)}')
     return program.run(

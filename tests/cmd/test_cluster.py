@@ -89,6 +89,9 @@ def test_a_failed_start_is_exit_1_and_the_servers_own_words(cluster):
         (["cluster", "--nope"], 2, "flag provided but not defined: -nope"),
         (["help"], 0, "Commands:"),
         *((["help", name], 0, f"Usage: kubeloop {name}") for name in COMMANDS),
+        (["help", "policy", "apply"], 0, "Usage: kubeloop policy apply"),
+        (["help", "help"], 0, "Commands:"),
+        (["help", "new", "--kind"], 0, "Makes the folder"),
     ],
 )
 def test_usage_and_its_exit_codes(capsys, argv, code, words):

@@ -117,6 +117,7 @@ def test_the_init_container_is_the_jobs_and_its_role_goes_to_the_named_account(p
         ("gr-cleanup --standalone", "only for background-controller"),
         ("kapp-controller --init-container=a", "only for webhook-cleaner"),
         ("webhook-cleaner --init-container=A", "name of the service account"),
+        ("webhook-cleaner --init-container=a..b", "name of the service account"),
         ("gr-cleanup --namespace=Kyverno", "lower-case"),
         ("gr-cleanup --image=https://registry.invalid/a", "HOST/NAME:TAG"),
     ],

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ....machinery import is_dns_subdomain
 from ... import program
 from ...flags import Flags
 from ...literals import parse_namespace
@@ -97,6 +98,6 @@ def _image(text: str) -> str:
 
 
 def _account(text: str) -> str:
-    if text and not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", text):
+    if text and not is_dns_subdomain(text):
         raise ValueError("write the name of the service account that the Pod runs as")
     return text
