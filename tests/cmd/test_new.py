@@ -4,21 +4,21 @@ import contextlib
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
-import urllib.request
 import zipfile
 from pathlib import Path
 
 import pytest
 import yaml
+from http_support import get
 
 from kubeloop import Key, Kind
 from kubeloop.client import NotFound
 from kubeloop.cmd.kubeloop import main
 from kubeloop.controllers import get_condition
 from kubeloop.testing import eventually
+from kubeloop.testing.processes import free_port
 
 TUTORIAL = (Path(__file__).resolve().parents[2] / "docs" / "tutorial.md").read_text()
 APP = "greeter-operator"
@@ -108,12 +108,6 @@ def test_the_code_passes_strict_mypy_before_and_after_the_tutorial(
         assert f"no issues found in {files} " in run(folder, "mypy", *options, PYTHONPATH=site)
 
 
-def free_address():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{probe.getsockname()[1]}"
-
-
 def test_the_deployments_command_leads_and_works_under_its_service_account(
     control_plane, kube_namespace, project, site, tmp_path
 ):
@@ -123,26 +117,17 @@ def test_the_deployments_command_leads_and_works_under_its_service_account(
         applied = [admin.apply(each, field_validation="Strict") for each in manifests(project)]
         pod = applied[-1]["spec"]["template"]["spec"]
         account = Key(applied[-1].namespace, pod["serviceAccountName"])
-        request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest"}
-        answer = admin.create_subresource(Kind("v1", "ServiceAccount"), account, "token", request)
-        kubeconfig = control_plane.kubeconfig_for(token=answer["status"]["token"])
-        settings = yaml.safe_load(kubeconfig.read_text())
-        settings["contexts"][0]["context"]["namespace"] = account.namespace  # as in a Pod
-        kubeconfig.write_text(yaml.safe_dump(settings))
+        kubeconfig = control_plane.kubeconfig_for(service_account=account)
         assert warnings == []
 
         (container,) = pod["containers"]
         entrypoint = re.search(r"ENTRYPOINT (.+)", (project / "Dockerfile").read_text())[1]
-        addresses = {port["name"]: free_address() for port in container["ports"]}
+        addresses = {port["name"]: f"127.0.0.1:{free_port()}" for port in container["ports"]}
         command = [sys.executable, *yaml.safe_load(entrypoint)[1:], *container["args"]]
         for port in container["ports"]:
             listen = f"=:{port['containerPort']}"
             command = [word.replace(listen, f"={addresses[port['name']]}") for word in command]
         env = control_plane.environment() | {"KUBECONFIG": str(kubeconfig), "PYTHONPATH": str(site)}
-
-        def fetch(path, port):
-            with urllib.request.urlopen(f"http://{addresses[port]}{path}", timeout=30) as reply:
-                return reply.read()
 
         example = yaml.safe_load((project / "example.yaml").read_text())
         example["metadata"]["namespace"] = kube_namespace
@@ -154,8 +139,10 @@ def test_the_deployments_command_leads_and_works_under_its_service_account(
             try:
                 eventually(lambda: get_condition(admin.get(obj.kind, obj.key), "Ready"), timeout=60)
                 for probe in (container["livenessProbe"], container["readinessProbe"]):
-                    assert b"ok" in fetch(probe["httpGet"]["path"], probe["httpGet"]["port"])
-                assert b"controller_runtime_reconcile_total" in fetch("/metrics", "metrics")
+                    asked = probe["httpGet"]
+                    assert get(addresses[asked["port"]], asked["path"]).status == 200
+                metrics = get(addresses["metrics"], "/metrics").text
+                assert "controller_runtime_reconcile_total" in metrics
                 lease = Kind("coordination.k8s.io/v1", "Lease"), Key(account.namespace, APP)
                 assert admin.get(*lease)["spec"]["holderIdentity"]
                 process.terminate()
@@ -204,7 +191,11 @@ def test_the_names_follow_the_arguments_and_the_server_accepts_them(
         ),
         (["a", "--kind", "lower"], "cannot be --kind"),
         (["a", "--plural", "Upper"], "cannot be --plural"),
+        (["list"], "give another with --kind"),
+        (["status-operator"], "give another with --kind"),
+        (["a", "--plural", "status"], "a path under every Namespace"),
         (["a", "--group", "nodot"], "cannot be --group"),
+        (["a", "--group", "a..b"], "cannot be --group"),
         (["a", "--group", "apps.k8s.io"], "reserved for Kubernetes"),
     ],
 )
