@@ -16,7 +16,7 @@ from ..startup import log
 
 T = TypeVar("T")
 
-_DEFAULT = ServiceOptions()
+_DEFAULT, _BACKGROUND = ServiceOptions(), BackgroundOptions()
 _EVENT_WORKERS = 3
 
 
@@ -29,12 +29,12 @@ class Options:
             "standalone", False, "Watch triggers directly, with no webhook and no UpdateRequests."
         )
         self._workers = flags.integer(
-            "genWorkers", 10, "Triggers served at once.", minimum=1, maximum=1000
+            "genWorkers", _BACKGROUND.workers, "Triggers served at once.", minimum=1, maximum=1000
         )
         self._resync = flags.duration(
             "resyncPeriod",
             _DEFAULT.resync,
-            "How often kinds and their schemas are read again; 0 for never.",
+            "How often kinds and schemas are read again if CRDs cannot be watched; 0 for never.",
             minimum=0,
         )
         self._declare_events(flags)
@@ -46,7 +46,7 @@ class Options:
         self._max_events = flags.integer(
             "maxQueuedEvents",
             1000,
-            "Events beyond this backlog are dropped; 0 drops all.",
+            "Events of each type that may wait; further ones are dropped. 0 drops all.",
             minimum=0,
         )
         self._omit = flags.custom(
@@ -124,7 +124,7 @@ class Options:
         return BackgroundOptions(
             standalone=self._standalone.value,
             workers=self._workers.value,
-            rescan=self._variable("BACKGROUND_SCAN_INTERVAL", _interval, 3600.0),
+            rescan=self._variable("BACKGROUND_SCAN_INTERVAL", _interval, _BACKGROUND.rescan),
         )
 
     @cached_property
@@ -160,7 +160,7 @@ class Options:
             workers=_EVENT_WORKERS,
             qps=self._events_qps.value or 1e9,
             burst=self._events_burst.value,
-            ration=False,  # one policy's Events are about any number of triggers
+            limit_per_object=False,  # one policy's Events are about any number of triggers
         )
 
     def _variable(self, name: str, parse: Callable[[str], T], default: T) -> T:

@@ -3,13 +3,8 @@
 import os
 from collections.abc import Sequence
 
-from ...controllers.kyverno.gr_cleanup import (
-    CLUSTER_POLICY,
-    GENERATE_REQUEST,
-    NAMESPACE,
-    RESYNC,
-    GenerateRequestCleanup,
-)
+from ...controllers.kyverno.gr_cleanup import GENERATE_REQUEST, RESYNC, GenerateRequestCleanup
+from ...controllers.kyverno.kinds import CLUSTER_POLICY, NAMESPACE
 from ...manager import Manager
 from ..flags import Flags
 from ..literals import parse_namespace

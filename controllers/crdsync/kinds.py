@@ -1,18 +1,10 @@
 """One reading of the server's discovery, indexed for look-ups. It is never changed once built."""
 
 from collections.abc import Iterable, Set
-from typing import NamedTuple
 
 from ...client import Catalog, DiscoveryFailed, Resource
 from ...machinery import Kind
 from ...policy import globs
-
-
-class Versions(NamedTuple):
-    """The versions that serve a kind, in the server's order of preference."""
-
-    served: tuple[str, ...]
-    preferred: str
 
 
 class ServedKinds:

@@ -22,7 +22,7 @@ from ...machinery import Kind
 from . import openapi, shapes
 from .cell import RETRY_INTERVAL, Cell
 from .fields import FieldError
-from .kinds import ServedKinds, Versions
+from .kinds import ServedKinds
 from .openapi import Document, Schema
 
 log = logging.getLogger("kubeloop.crdsync")
@@ -82,12 +82,6 @@ class SchemaRegistry:
         if not found and (doubt := kinds.doubt(group, version)):
             raise doubt
         return found
-
-    def versions(self, group: str, kind: str) -> Versions | None:
-        """The `served` and `preferred` versions of one kind, or None if it is not served."""
-        found = [resource.kind for resource in self.resources(group, "?*", kind)]
-        served = tuple(each.version for each in found if (each.group, each.kind) == (group, kind))
-        return Versions(served, served[0]) if served else None
 
     def schema(self, kind: Kind) -> Schema | None:
         """A read-only JSON Schema, or None if the kind is not served or has none."""

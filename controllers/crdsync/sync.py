@@ -252,7 +252,7 @@ class CrdSync(Controller[Task]):
 
 def _is_healthy(informer: Informer) -> bool:
     status = informer.status()
-    return status.synced and status.failing_for is None
+    return status.synced and status.failing_seconds is None
 
 
 def _identity_only(obj: Object) -> Mapping[str, Any]:

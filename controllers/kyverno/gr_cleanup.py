@@ -5,28 +5,22 @@
 
 A cache can only ever spare a request. Each deletion rests on live reads, all made before the first
 write, and is conditional on the very object that was read.
+
+A kind that is not served proves nothing about its objects: its CRD may have no served version, or
+the server may still be starting. So such a request stays until the kind is back.
 """
 
 from collections.abc import Iterator
 
 from ...client import Catalog, Client, DiscoveryFailed, NotFound, UnknownKind
 from ...informers import InformerFactory
-from ...machinery import Key, Kind, Object
+from ...machinery import Key, Kind, Object, is_path_segment
 from ...workqueue import ExponentialBackoff
 from .. import Controller, Request
-from .references import (
-    Reference,
-    Undecidable,
-    candidates,
-    confirms_absence,
-    is_path_segment,
-    read,
-    search,
-)
+from .kinds import CLUSTER_POLICY, NAMESPACE
+from .references import Reference, Undecidable, candidates, confirms_absence, read, search
 
 GENERATE_REQUEST = Kind("kyverno.io/v1", "GenerateRequest")
-CLUSTER_POLICY = Kind("kyverno.io/v1", "ClusterPolicy")
-NAMESPACE = Kind("v1", "Namespace")
 
 GENERATED_BY = "kyverno.io/generated-by"
 RESYNC = 120.0
@@ -71,7 +65,7 @@ class GenerateRequestCleanup(Controller):
         cached = self._requests.get(request.key)
         if cached is None or cached.deletion_timestamp or self._looks_needed(cached):
             return
-        gr = read(self._client, GENERATE_REQUEST, request.key, metadata_only=False)
+        gr = read(self._client, GENERATE_REQUEST, request.key)
         if gr is None:
             return
 
@@ -80,18 +74,21 @@ class GenerateRequestCleanup(Controller):
             raise Undecidable(
                 f"{policy.name!r} names no ClusterPolicy. Correct or delete the request."
             )
-        if read(self._client, CLUSTER_POLICY, policy) is not None:
+        if self._read_policy(policy) is not None:
             catalog = self._catalog = self._client.discover()
             if self._exists(trigger, catalog):
                 return
             generated = list(self._generated_by(gr, catalog, request))
             # Asked again: whoever removes the policy and then the trigger means to keep these.
-            if (current := read(self._client, CLUSTER_POLICY, policy)) is not None:
+            if (current := self._read_policy(policy)) is not None:
                 if not current.deletion_timestamp:  # or else its going will bring this key back
                     for obj in (*generated, gr):
                         self._delete(obj, request, f"the trigger {trigger} is gone")
                 return
         self._delete(gr, request, f"the policy {policy} is gone; generated objects stay")
+
+    def _read_policy(self, key: Key) -> Object | None:
+        return read(self._client, CLUSTER_POLICY, key, metadata_only=True)
 
     def _indexed(self, index: str, obj: Object) -> list[Key]:
         return [gr.key for gr in self._requests.by_index(index, obj.name)]
@@ -114,7 +111,7 @@ class GenerateRequestCleanup(Controller):
     def _generated_by(self, gr: Object, catalog: Catalog, request: Request) -> Iterator[Object]:
         """Those of the objects that the request lists which are its trigger's to take along."""
         marks = _marks_of(_trigger_of(gr), catalog)
-        listed = (gr.get("status") or {}).get("generatedResources") or ()
+        listed = gr.at("status", "generatedResources") or ()
         for reference in dict.fromkeys(map(Reference.of, listed)):
             several_groups = len(candidates(catalog, reference)) > 1
             for obj in search(self._client, catalog, reference):
@@ -147,11 +144,11 @@ class GenerateRequestCleanup(Controller):
 
 
 def _policy_of(gr: Object) -> Key:
-    return Key("", (gr.get("spec") or {}).get("policy") or "")
+    return Key("", gr.at("spec", "policy") or "")
 
 
 def _trigger_of(gr: Object) -> Reference:
-    return Reference.of((gr.get("spec") or {}).get("resource"))
+    return Reference.of(gr.at("spec", "resource"))
 
 
 def _namespaces_of_trigger(gr: Object) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ...client import ApiError, Catalog, Client, DiscoveryFailed, NotFound, Resource
-from ...machinery import Key, Kind, Object
+from ...machinery import Key, Kind, Object, is_path_segment
 from .. import TerminalError
 
 
@@ -40,24 +40,21 @@ def _group(api_version: str) -> str:
     return Kind(api_version, "").group
 
 
-def is_path_segment(text: str) -> bool:
-    """The one rule that the names of all kinds obey."""
-    return text not in ("", ".", "..") and not {"/", "%"} & set(text)
-
-
 def confirms_absence(error: ApiError, name: str) -> bool:
     """A proxy, or a server that is still starting, also answers 404, but names no object."""
     return isinstance(error, NotFound) and error.details.get("name") == name
 
 
-def read(client: Client, kind: Kind, key: Key, *, metadata_only: bool = True) -> Object | None:
-    """A live read. None means that the server itself says that this object does not exist."""
+def read(
+    client: Client, kind: Kind, key: Key, *, subresource: str = "", metadata_only: bool = False
+) -> Object | None:
+    """A live read. None only if the server itself says that there is no such object."""
     try:
-        return client.get(kind, key, metadata_only=metadata_only)
+        return client.get(kind, key, subresource=subresource or None, metadata_only=metadata_only)
     except NotFound as error:
-        if not confirms_absence(error, key.name):
-            raise
-        return None
+        if confirms_absence(error, key.name) or confirms_absence(error, key.namespace):
+            return None
+        raise
 
 
 def candidates(catalog: Catalog, reference: Reference) -> list[Resource]:
@@ -81,7 +78,7 @@ def search(client: Client, catalog: Catalog, reference: Reference) -> Iterator[O
     for resource in resources:
         # An admission request gives a Namespace its own name as its namespace.
         key = Key(reference.namespace if resource.namespaced else "", reference.name)
-        if (found := read(client, resource.kind, key)) is not None:
+        if (found := read(client, resource.kind, key, metadata_only=True)) is not None:
             yield found
     if silent := sorted(filter(reference.may_be_in, catalog.failed)):
         raise DiscoveryFailed(

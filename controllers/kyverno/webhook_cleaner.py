@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ...client import ApiError, Client, NotFound
-from ...machinery import Key, Kind, KubeloopError
+from ...machinery import Key, Kind, KubeloopError, is_path_segment
 from ...workqueue import ExponentialBackoff
 from .. import Controller, Request, TerminalError
-from .references import confirms_absence, is_path_segment
+from .references import confirms_absence
 
 MUTATING = Kind("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration")
 VALIDATING = Kind("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration")

@@ -4,6 +4,7 @@ The cache would not do. It can be ahead of the events, and the clean-up after a 
 last state in which the rule was seen, which may be one that no reconcile ever read.
 """
 
+import logging
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -11,7 +12,9 @@ from typing import Any, NamedTuple
 from ....informers import InformerFactory, Registration, drop_managed_fields
 from ....machinery import Key, Kind, Object, Stop
 from ....policy import Policy, compile_policy
-from ..services import POLICIES
+from ..kinds import POLICIES
+
+log = logging.getLogger("kubeloop.kyverno")
 
 
 class Wishes(NamedTuple):
@@ -83,6 +86,8 @@ class Book:
             manifest = obj.to_dict()
             manifest.pop("status", None)
             policy = compile_policy(manifest)
+            for warning in policy.warnings:
+                log.warning("%s", warning)
             with self._lock:
                 if key in self._latest:
                     self._compiled[key] = policy

@@ -5,11 +5,9 @@ waits until it passes. Beside Kyverno the webhook has spoken, so a finding is on
 """
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
-from ....client import NotLeader
 from ....machinery import Kind
 from ....policy import (
     Form,
@@ -18,30 +16,17 @@ from ....policy import (
     Policy,
     PolicyError,
     Rule,
-    check_edit,
     globs,
     has_variables,
+    labels,
     resource_of,
     source_resources,
 )
 from ..mutation_check import check_mutations
-from .failures import FORESEEN, is_passing, refusal
+from .findings import Finding
 from .kit import Kit
-from .records import PolicyRecord
-
-_WATCH = ("list", "watch")
-_LOCKED = ("name", "match", "exclude", "context", "preconditions")
-
-_Need = tuple[tuple[str, ...], Kind, str]  # verbs, and the namespace or "" for all
-
-
-class Finding(NamedTuple):
-    rule: str
-    reason: str  # for the metric
-    message: str
-
-    def __str__(self) -> str:
-        return f"rule {self.rule}: {self.message}" if self.rule else self.message
+from .ownership import misfit
+from .rights import WATCH, rights_for
 
 
 @dataclass
@@ -54,40 +39,6 @@ class Verdict:
 
 def is_ours(rule: Rule) -> bool:
     return rule.generates or rule.mutates_existing
-
-
-def obstacle_to(rule: str, step: Callable[[], None]) -> Finding | None:
-    """Take the step. If it is refused, that holds up only its own rule."""
-    try:
-        step()
-    except NotLeader:
-        raise
-    except (*FORESEEN, TimeoutError) as error:
-        if is_passing(error) and not isinstance(error, TimeoutError):
-            raise
-        return Finding(rule, refusal(error) or "invalid", str(error))
-    return None
-
-
-def locked_part(rule: Rule) -> dict[str, Any] | None:
-    """What `refused_edits` needs to remember of a rule."""
-    return {f: rule.manifest[f] for f in _LOCKED if f in rule.manifest} if rule.generates else None
-
-
-def refused_edits(policy: Policy, record: PolicyRecord | None) -> list[Finding]:
-    """Those that a webhook would not have let in. Their rules stand still until they are undone."""
-    entries = record.rules if record is not None and record.uid == policy.uid else {}
-    before = [
-        {**entry.accepted, "generate": rule.manifest["generate"]}
-        for rule in policy.rules
-        if rule.generates
-        and (entry := entries.get(rule.name))
-        and entry.accepted
-        and entry.identity == rule.identity  # or it starts afresh, as a new rule would
-    ]
-    old = {**policy.manifest, "spec": {"rules": before}}
-    problems = check_edit(old, policy.manifest) if before else ()
-    return [Finding(p.rule, "invalid", f"{p.field}: {p.message}") for p in problems]
 
 
 class Checker:
@@ -134,7 +85,7 @@ class Checker:
             seen = [
                 resource.kind
                 for resource in served
-                if set(_WATCH) <= resource.verbs
+                if set(WATCH) <= resource.verbs
                 and (resource.namespaced or not self._policy.namespace)
                 and _shows_in_a_watch(selector)
             ]
@@ -159,17 +110,18 @@ class Checker:
     def _obstacles(
         self, rule: Rule, triggers: tuple[Kind, ...], made: list[tuple[Form, Kind]]
     ) -> Iterator[Finding]:
-        if rule.matches_user:
+        names = {labels.POLICY_NAME: self._policy.name, labels.RULE_NAME: rule.name}
+        if rule.generates and (why := misfit(names)):
+            message = f"its name and the policy's have to label what it generates: {why}"
+            yield Finding(rule.name, "invalid", message)
+        elif rule.matches_user:
             message = "it matches on subjects, roles or clusterRoles, which no watch shows"
             yield Finding(rule.name, "unsupported", message)
         elif rule.operations == {"CONNECT"}:
             yield Finding(rule.name, "unsupported", "no watch shows a CONNECT")
         else:
-            needs: list[_Need]
-            needs = [(("get", *_WATCH), kind, self._policy.namespace) for kind in triggers]
-            for form, kind in made:
-                needs += self._needs_of_form(rule, form, kind)
-            for verbs, kind, namespace in [*needs, *self._needs_of_targets(rule)]:
+            schemas = self._kit.services.schemas
+            for verbs, kind, namespace in rights_for(self._policy, rule, triggers, made, schemas):
                 if lacking := self._refused(verbs, kind, namespace):
                     where = f"the namespace {namespace}" if namespace else "the whole cluster"
                     message = (
@@ -177,35 +129,6 @@ class Checker:
                         "Grant that with an RBAC Role or ClusterRole and a binding."
                     )
                     yield Finding(rule.name, "forbidden", message)
-
-    def _needs_of_form(self, rule: Rule, form: Form, kind: Kind) -> Iterator[_Need]:
-        apply = self._policy.use_server_side_apply
-        verbs = ("get", "create", *("patch",) * apply)
-        if rule.synchronize:
-            verbs += ("delete", *("update",) * (not apply))
-            yield _WATCH, kind, self._policy.namespace
-        yield verbs, kind, self._scope(form.namespace)
-        if form.type != "data":
-            listing = _WATCH if rule.synchronize else ("list",) * (form.type == "cloneList")
-            yield ("get", *listing), kind, self._scope(form.source_namespace)
-
-    def _needs_of_targets(self, rule: Rule) -> Iterator[_Need]:
-        """Only for main resources that are named in full. Running the rule shows the rest."""
-        mutate: Mapping[str, Any] = rule.manifest.get("mutate") or {}
-        for target in mutate.get("targets") or ():
-            api_version, kind = target.get("apiVersion") or "", target.get("kind") or ""
-            if has_variables(api_version + kind) or globs.has_wildcard(api_version + kind):
-                continue
-            selector = KindSelector.join(api_version, kind)
-            found = self._kit.services.schemas.resources(
-                selector.group, selector.version, selector.kind
-            )
-            if len(found) == 1 and not selector.subresource:
-                yield ("get", "update"), found[0].kind, self._scope(target.get("namespace") or "")
-
-    def _scope(self, namespace: str) -> str:
-        open_ended = has_variables(namespace) or globs.has_wildcard(namespace)
-        return self._policy.namespace or ("" if open_ended else namespace)
 
 
 def _shows_in_a_watch(selector: KindSelector) -> bool:

@@ -3,14 +3,13 @@
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 
-from ....client import ApiError, Client, Forbidden
+from ....client import ApiError, Client
 from ....informers import InformerFactory, StaleCache, SyncTimeout, drop_managed_fields
-from ....machinery import Key, Kind, Object
+from ....machinery import Key, Kind, Object, is_path_segment
 from ....policy import LookupFailed, Manifest, Resource, globs
 from ...crdsync import SchemaRegistry
-from ..references import confirms_absence, is_path_segment
-
-NAMESPACE = Kind("v1", "Namespace")
+from ..kinds import NAMESPACE
+from ..references import read
 
 
 @contextlib.contextmanager
@@ -32,17 +31,10 @@ class Cluster:
     def read(
         self, kind: Kind, key: Key, *, subresource: str = "", metadata_only: bool = False
     ) -> Object | None:
-        """None only if the server itself says that there is no such object."""
+        """None only if the server itself says that there is no such object, or none can exist."""
         if not is_path_segment(key.name):
             return None
-        try:
-            return self.client.get(
-                kind, key, subresource=subresource or None, metadata_only=metadata_only
-            )
-        except ApiError as error:
-            if confirms_absence(error, key.name) or confirms_absence(error, key.namespace):
-                return None
-            raise
+        return read(self.client, kind, key, subresource=subresource, metadata_only=metadata_only)
 
     def each(
         self, kind: Kind, namespace: str = "", labels: Mapping[str, str] | None = None
@@ -67,22 +59,8 @@ class Cluster:
         return found is None or found.deletion_timestamp is not None
 
     def refused(self, verbs: Sequence[str], kind: Kind, namespace: str = "") -> list[str]:
-        """Those of the verbs that RBAC does not grant this process."""
-        plural = self.client.resource(kind).plural
-
-        def allowed(verb: str) -> bool:
-            asked = {"verb": verb, "group": kind.group, "resource": plural, "namespace": namespace}
-            review = {
-                "apiVersion": "authorization.k8s.io/v1",
-                "kind": "SelfSubjectAccessReview",
-                "spec": {"resourceAttributes": asked},
-            }
-            try:
-                return bool(self.client.create(review).at("status", "allowed"))
-            except Forbidden:
-                return True  # the cluster will not say, so the work has to find out
-
-        return [verb for verb in verbs if not allowed(verb)]
+        """Those of the verbs that RBAC does not grant. If it will not say, the work finds out."""
+        return [verb for verb in verbs if self.client.can(verb, kind, namespace=namespace) is False]
 
     # What the engine calls.
 

@@ -3,10 +3,12 @@
 This is the part of Kyverno's admission webhook, for events that a watch saw or a sweep inferred.
 """
 
+import dataclasses
 from collections.abc import Iterator
 
 from ....machinery import Object
 from ....policy import Manifest, Skipped, Trigger
+from ..kinds import NAMESPACE
 from .kit import Kit
 from .pairs import CREATE, DELETE, UPDATE, Change, Due, Pair
 from .run import Run
@@ -24,7 +26,7 @@ class Decision:
         if obj is None or obj.deletion_timestamp is not None:
             self._bury(due.last)
         elif not self._kit.hides(obj):
-            self._serve(without_stamp(obj), due)
+            self._serve(without_stamp(obj), self._unfiltered(obj, due))
 
     def _read(self) -> Object | None:
         cached = self._served.caches.trigger(self._active, self._pair)
@@ -34,6 +36,12 @@ class Decision:
             return cached
         live = self._kit.cluster.read(self._pair.kind, self._pair.trigger)
         return live if live is not None and live.uid == self._pair.uid else None
+
+    def _unfiltered(self, obj: Object, due: Due) -> Due:
+        """Without the changes that `resourceFilters` hides, as `[Node/status,*,*]` does."""
+        hides = self._kit.hides_writes_to
+        changes = tuple(change for change in due.changes if not hides(obj, change.subresource))
+        return dataclasses.replace(due, changes=changes, edited=due.edited and bool(changes))
 
     def _bury(self, last: Object | None) -> None:
         if self._traits.cleans_up:
@@ -105,7 +113,7 @@ class Decision:
         api = {"group": kind.group, "version": kind.version}
         request = {
             "name": key.name,
-            "namespace": key.name if kind == ("v1", "Namespace") else key.namespace,
+            "namespace": key.name if kind == NAMESPACE else key.namespace,
             "kind": {**api, "kind": kind.kind},
             "resource": {**api, "resource": resource.plural},
             "dryRun": False,

@@ -12,7 +12,11 @@ TRIES = 5  # as Kyverno's
 
 FORESEEN = (PolicyError, LookupFailed, ApiError, StaleCache, ValueError)
 
-_REJECTED_VALUE = re.compile(r'((?:Invalid|Unsupported|Duplicate) value): "(?:[^"\\]|\\.)*"')
+# The server prints a value as JSON or in Go's syntax. Neither has ": " outside its strings.
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_REJECTED_VALUE = re.compile(
+    rf'((?:Invalid|Unsupported|Duplicate) value): (?:{_STRING}|(?:{_STRING}|[^"])*?(?=: |$))'
+)
 
 
 def describe(error: BaseException) -> str:

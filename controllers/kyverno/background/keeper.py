@@ -11,19 +11,21 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from ....client import ApiError, NotLeader
+from ....client import ApiError
 from ....machinery import Key
 from ....policy import Policy
 from ... import Controller
 from .book import Book, Current, Heard, kind_of
-from .checks import Checker, Finding, Verdict, obstacle_to, refused_edits
+from .checks import Checker, Verdict
+from .edits import refused_edits
 from .endings import endings, wind_up
 from .failures import refusal
+from .findings import Finding, obstacle_to
 from .kit import Kit
 from .pairs import Pair
 from .recording import Recording, as_wished
 from .records import PolicyRecord
-from .served import Active, Served
+from .served import SAVE_CHECKPOINTS_AFTER, Active, Served
 from .standalone import Watches
 from .status import write_status
 from .sweep import Sweep, Sweeps
@@ -97,7 +99,7 @@ class Keeper:
         findings += [Finding(r, "", why) for r, why in self.served.refusals().items()]
         self._publish(policy, findings)
         pause = min(self._check_at - time.monotonic(), _LONGEST_PAUSE)
-        pause = min(pause, 2.0) if self.served.has_progress else pause
+        pause = min(pause, SAVE_CHECKPOINTS_AFTER) if self.served.has_progress else pause
         return _SOON if self._sweeps.postponed else max(pause, _SOON)
 
     # Rules that have ended.
@@ -123,7 +125,7 @@ class Keeper:
             try:
                 wind_up(self._kit, self._key, name, served.entry(name), ending)
             except ApiError as error:
-                if current is None or isinstance(error, NotLeader) or error.transient:
+                if current is None or error.transient:
                     raise
                 message = f"cannot clean up after its earlier form: {error}"
                 findings.append(Finding(name, refusal(error) or "invalid", message))

@@ -7,13 +7,13 @@ from ....machinery import Object
 from ....manager import Manager
 from ....policy import Engine, Objects, Policy
 from ..services import Services
+from .bodies import Bodies
 from .cluster import Cluster
 from .locks import KeyedLocks
 from .mutator import Mutator
 from .own_writes import OwnWrites
 from .ownership import Ownership
 from .records import Records
-from .sources import Bodies
 from .writer import Writer
 
 
@@ -45,6 +45,9 @@ class Kit:
         """Whether it is never a trigger. Serving a record would change it, and so on for ever."""
         filtered = self.services.config.filtered(obj.kind, obj.namespace, obj.name)
         return filtered or self.records.is_one(obj)
+
+    def hides_writes_to(self, obj: Object, subresource: str) -> bool:
+        return self.services.config.filtered(obj.kind, obj.namespace, obj.name, subresource)
 
     def report(
         self, policy: Policy, rule: str, cause: str, related: Mapping[str, Any] | None = None

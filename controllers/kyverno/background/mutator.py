@@ -3,6 +3,7 @@
 from ....client import Conflict, NotFound, retry_on_conflict
 from ....machinery import Object
 from ....policy import Evaluation, Skipped, Target
+from ..kinds import place_of
 from .cluster import Cluster
 from .locks import KeyedLocks
 from .own_writes import MANAGER, OwnWrites
@@ -34,7 +35,9 @@ class Mutator:
 
             def send() -> Object:
                 if subresource:
-                    return self._client.update_subresource(kind, target.key, subresource, patched)
+                    return self._client.update_subresource(
+                        kind, target.key, subresource, patched, field_manager=MANAGER
+                    )
                 return self._client.update(patched, field_manager=MANAGER)
 
             try:
@@ -46,5 +49,5 @@ class Mutator:
                 return False
             return bool(answer.resource_version != read["resourceVersion"])
 
-        with self._turns.hold((kind.group, kind.kind, target.key)):
+        with self._turns.hold(place_of(kind, target.key)):
             return retry_on_conflict(attempt)

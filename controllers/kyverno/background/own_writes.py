@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from cachetools import LRUCache
 
 from ....machinery import Key, Kind, Object
+from ..kinds import Place, place_of
 
 MANAGER = "kubeloop-background-controller"
 APPLY_MANAGER = "kyverno-generate"  # Kyverno's own, so that either can take over the fields
@@ -21,13 +22,11 @@ APPLY_MANAGER = "kyverno-generate"  # Kyverno's own, so that either can take ove
 _REMEMBERED = 20_000
 _DELETED = ""
 
-_Place = tuple[str, str, Key]
-
 
 class OwnWrites:
     def __init__(self) -> None:
         self._answered = threading.Condition()  # guards both fields
-        self._under_way = Counter[_Place]()
+        self._under_way = Counter[Place]()
         self._written: LRUCache[tuple[str, str], None] = LRUCache(_REMEMBERED)  # uid and version
 
     def write(self, kind: Kind, key: Key, send: Callable[[], Object], *, over: str = "") -> Object:
@@ -47,7 +46,7 @@ class OwnWrites:
 
     def caused(self, obj: Object, *, deleted: bool = False) -> bool:
         """Whether this state of the object, or with `deleted` its end, is our doing."""
-        place = (obj.kind.group, obj.kind.kind, obj.key)
+        place = place_of(obj.kind, obj.key)
         with self._answered:
             self._answered.wait_for(lambda: place not in self._under_way)
             if deleted and (obj.uid, _DELETED) in self._written:
@@ -61,7 +60,7 @@ class OwnWrites:
 
     @contextlib.contextmanager
     def _sending(self, kind: Kind, key: Key) -> Iterator[None]:
-        place = (kind.group, kind.kind, key)
+        place = place_of(kind, key)
         with self._answered:
             self._under_way[place] += 1
         try:

@@ -8,15 +8,16 @@ import logging
 from collections.abc import Iterable, Iterator
 
 from ....client import Conflict, NotFound, UnknownKind, retry_on_conflict
-from ....machinery import Key, Kind, Object
+from ....machinery import Key, Kind, LabelSelector, Object, SelectorError
 from ....policy import labels
+from ..kinds import group_kind
 from .cluster import Cluster
 from .own_writes import MANAGER, OwnWrites
 from .pairs import Pair
 
 log = logging.getLogger("kubeloop.kyverno")
 
-_LONGEST_LABEL = 63
+BY_TRIGGER = "trigger"  # the index of a cache of downstream objects, by `handle`
 
 
 def policy_labels(policy: Key) -> dict[str, str]:
@@ -25,6 +26,15 @@ def policy_labels(policy: Key) -> dict[str, str]:
         labels.POLICY_NAME: policy.name,
         labels.POLICY_NAMESPACE: policy.namespace,
     }
+
+
+def misfit(wanted: dict[str, str]) -> str | None:
+    """Why no object can have these labels. A name may be too long for one, or hold a space."""
+    try:
+        LabelSelector.parse(wanted)
+    except SelectorError as error:
+        return str(error)
+    return None
 
 
 def is_from(obj: Object, policy: Key, rule: str | None = None) -> bool:
@@ -81,14 +91,11 @@ class Ownership:
 
     def of_pair(self, pair: Pair, kinds: list[Kind]) -> list[Object]:
         found: list[Object] = []
-        name = pair.trigger.name if len(pair.trigger.name) <= _LONGEST_LABEL else ""
+        name = pair.trigger.name
         for label, value in ((labels.TRIGGER_UID, pair.uid), (labels.TRIGGER_NAME, name)):
             if value and not found:
-                try:
-                    wanted = {labels.RULE_NAME: pair.rule, label: value}
-                    found = list(self._find(pair.policy, kinds, wanted))
-                except ValueError:  # no label can hold this name
-                    continue
+                wanted = {labels.RULE_NAME: pair.rule, label: value}
+                found = list(self._find(pair.policy, kinds, wanted))
         return [obj for obj in found if handle(pair_of(obj)) in handles(pair)]
 
     def delete(self, obj: Object) -> None:
@@ -145,9 +152,12 @@ class Ownership:
         )
 
     def _find(self, policy: Key, kinds: Iterable[Kind], more: dict[str, str]) -> Iterator[Object]:
+        wanted = policy_labels(policy) | more
+        if misfit(wanted):  # so no object has these labels
+            return
         for kind in self._served(kinds):
             try:
-                for obj in self._cluster.each(kind, policy.namespace, policy_labels(policy) | more):
+                for obj in self._cluster.each(kind, policy.namespace, wanted):
                     if is_from(obj, policy):
                         yield obj
             except UnknownKind:  # its CRD has just gone, and its objects with it
@@ -155,7 +165,7 @@ class Ownership:
 
     def _served(self, kinds: Iterable[Kind]) -> list[Kind]:
         """Objects outlive the version that they were made in."""
-        names = dict.fromkeys((kind.group, kind.kind) for kind in kinds)
+        names = dict.fromkeys(map(group_kind, kinds))
         schemas = self._cluster.schemas
         return [
             found.kind for group, name in names for found in schemas.resources(group, "*", name)

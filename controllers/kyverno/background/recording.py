@@ -8,7 +8,8 @@ from ....machinery import Key, Object
 from ....policy import Rule
 from ... import get_condition
 from .book import Current, Wishes
-from .checks import Verdict, is_ours, locked_part
+from .checks import Verdict, is_ours
+from .edits import locked_part
 from .kit import Kit
 from .records import FORMAT, Mark, PolicyRecord, RuleRecord
 from .stamps import stamp, version_of

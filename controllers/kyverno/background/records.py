@@ -13,12 +13,12 @@ import msgspec
 from ....client import Client, NotFound
 from ....informers import InformerFactory, drop_managed_fields
 from ....machinery import Key, Kind, KubeloopError, Object
+from ..kinds import CONFIG_MAP
 from .own_writes import MANAGER
 
 FORMAT = 1
 """Fields may be added, with defaults. Any other change needs a new number and a migration."""
 
-CONFIG_MAP = Kind("v1", "ConfigMap")
 LABEL = "kubeloop.dev/policy-record"
 _POLICY = "kubeloop.dev/policy"
 _FIELD = "record.json"

@@ -6,27 +6,27 @@ import time
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
-from ....client import ApiError, NotLeader
-from ....machinery import Key, Kind, Object
+from ....client import ApiError
+from ....machinery import Key, Object
 from ....policy import (
     Downstream,
     Evaluation,
+    Rule,
     Skipped,
     SourceMissing,
     TargetMissing,
     Trigger,
     labels,
 )
+from ..kinds import NAMESPACE, Place, place_of
 from .failures import FORESEEN, RuleFailed, describe, is_outage, refusal
 from .kit import Kit
-from .ownership import handles, is_copy, is_from
+from .ownership import BY_TRIGGER, handles, is_copy, is_from
 from .pairs import CREATE, Pair
+from .reading import Reading
 from .served import Active, Served
-from .sources import Reading
 
 log = logging.getLogger("kubeloop.kyverno")
-
-BY_TRIGGER = "trigger"  # the index of a cache of downstream objects
 
 
 class Run:
@@ -57,7 +57,7 @@ class Run:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, FORESEEN) and not isinstance(error, NotLeader):
+        if isinstance(error, FORESEEN):
             self._failed(error)
         elif error is not None:
             return
@@ -79,17 +79,15 @@ class Run:
 
     def evaluate(self, trigger: Trigger, *, any_operation: bool = False) -> Skipped | Evaluation:
         self._trigger = self._trigger or trigger
-        policy, engine = self._policy, self._engine
-        if policy.apply_one:
-            for rule in policy.rules[: policy.rules.index(self._rule)]:
-                if (rule.generates, rule.mutates_existing) == (
-                    self._rule.generates,
-                    self._rule.mutates_existing,
-                ) and not isinstance(
-                    engine.evaluate(policy, rule, trigger, ignore_operations=any_operation), Skipped
-                ):
-                    return Skipped("exception", f"applyRules is One, and {rule.name} applies")
-        return engine.evaluate(policy, self._rule, trigger, ignore_operations=any_operation)
+
+        def evaluate(rule: Rule) -> Skipped | Evaluation:
+            engine = self._engine
+            return engine.evaluate(self._policy, rule, trigger, ignore_operations=any_operation)
+
+        for rule in self._rivals():
+            if not isinstance(evaluate(rule), Skipped):
+                return Skipped("exception", f"applyRules is One, and {rule.name} applies")
+        return evaluate(self._rule)
 
     def carry_out(self, evaluation: Evaluation, trigger: Trigger) -> None:
         self._trigger, self._ran = trigger, True
@@ -105,6 +103,16 @@ class Run:
             with self._apart():
                 self._kit.ownership.delete(obj)
 
+    def _rivals(self) -> list[Rule]:
+        """Under `applyRules: One`, the earlier rules of the same type."""
+        rules, own = self._policy.rules, self._rule
+        earlier = rules[: rules.index(own)] if self._policy.apply_one else ()
+        return [
+            rule
+            for rule in earlier
+            if (rule.generates, rule.mutates_existing) == (own.generates, own.mutates_existing)
+        ]
+
     def _generate(self, evaluation: Evaluation, trigger: Trigger) -> None:
         generated = evaluation.generate()
         for failure in generated.failures:
@@ -116,7 +124,7 @@ class Run:
         complete = all(isinstance(failure, SourceMissing) for failure in generated.failures)
         first = trigger.operation == CREATE and not self.served_before
         if complete and self._rule.synchronize and not first:
-            self._prune({_place(one.resource.kind, one.key) for one in generated.downstream})
+            self._prune({place_of(one.resource.kind, one.key) for one in generated.downstream})
 
     def _write(self, wanted: Downstream) -> None:
         kind, writer = wanted.resource.kind, self._kit.writer
@@ -137,13 +145,13 @@ class Run:
             log.debug("generated %s %s by %s", kind.kind, wanted.key, self._pair)
             self._kit.services.events.generated(self._policy, self._rule.name, made)
 
-    def _prune(self, wanted: set[tuple[str, str, Key]]) -> None:
+    def _prune(self, wanted: set[Place]) -> None:
         """Delete the copies whose source has gone."""
         lists = any(form.type == "cloneList" for form in self._rule.forms)
         if not (lists or self._reading.missing):
             return
         for obj in self._owned():
-            if is_copy(obj) and _place(obj.kind, obj.key) not in wanted:
+            if is_copy(obj) and place_of(obj.kind, obj.key) not in wanted:
                 with self._apart():
                     if self._lost_its_source(obj, lists):
                         self._kit.ownership.delete(obj)
@@ -180,22 +188,18 @@ class Run:
             if place not in self.patched:
                 with self._apart(target.object):
                     if self._kit.mutator.mutate(evaluation, target):
-                        events = self._kit.services.events
-                        events.mutated(self._policy, self._rule.name, target.object)
+                        self._kit.services.events.mutated(self._policy, target.object)
                     self.patched.add(place)
 
     def _is_in_going_namespace(self) -> bool:
         namespace, name = self._pair.trigger
-        is_namespace = self._pair.kind == Kind("v1", "Namespace")
-        return self._kit.cluster.is_going(name if is_namespace else namespace)
+        return self._kit.cluster.is_going(name if self._pair.kind == NAMESPACE else namespace)
 
     @contextlib.contextmanager
     def _apart(self, related: Mapping[str, Any] | None = None) -> Iterator[None]:
         """A failure within does not keep the run from its other objects."""
         try:
             yield
-        except NotLeader:
-            raise
         except FORESEEN as error:
             self._failed(error, related)
 
@@ -206,7 +210,3 @@ class Run:
         if not is_outage(error):
             related = related or (self._trigger.object if self._trigger else None)
             self._kit.report(self._policy, self._rule.name, describe(error), related)
-
-
-def _place(kind: Kind, key: Key) -> tuple[str, str, Key]:
-    return kind.group, kind.kind, key

@@ -23,7 +23,7 @@ from .records import PolicyRecord, RuleRecord
 from .sources import Sources
 from .traits import Traits
 
-_SAVE_CHECKPOINTS_AFTER = 2.0  # which bounds both the writes and what a crash makes run twice
+SAVE_CHECKPOINTS_AFTER = 2.0  # which bounds both the writes and what a crash makes run twice
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,4 +165,4 @@ class Served:
 
     def _settled(self) -> None:
         self.has_progress = True
-        self._look_again(_SAVE_CHECKPOINTS_AFTER)
+        self._look_again(SAVE_CHECKPOINTS_AFTER)

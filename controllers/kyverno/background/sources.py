@@ -8,58 +8,28 @@ it reads, so no change can fall between the two. Where RBAC allows no watch, rea
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
-import msgspec
-from cachetools import LRUCache
-
 from ....informers import Informer, InformerFactory, SyncTimeout, drop_managed_fields
-from ....machinery import Key, Kind, LabelSelector, Object, Stopped
-from ....policy import Manifest, Resource, Rule, has_variables, labels
-from .cluster import NAMESPACE, Cluster, looking_up
+from ....machinery import Kind, LabelSelector, Object, Stopped
+from ....policy import Rule, has_variables
+from .bodies import Bodies
+from .cluster import Cluster
 from .locks import KeyedLocks
 from .pairs import Pair
 
-_BODY_BYTES = 8 * 2**20  # for all policies, and well above the size of any one object
 _SYNC_TIMEOUT = 10.0
 _ASK_AGAIN_AFTER = 30.0
 
 _Scope = tuple[Kind, str]  # the namespace is empty for all
 
 
-class _Interest(NamedTuple):
+class Interest(NamedTuple):
     kind: Kind
     namespace: str
     name: str  # empty for all that `selector` matches
     selector: str = ""
-
-
-def _size(whole: Object) -> int:
-    return min(len(msgspec.json.encode(whole.to_dict())), _BODY_BYTES)
-
-
-class Bodies:
-    """Whole objects by uid and version. Many workers that want one make one request."""
-
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self._fetching = cluster, KeyedLocks()
-        self._lock = threading.Lock()  # guards _known
-        self._known: LRUCache[str, Object] = LRUCache(_BODY_BYTES, getsizeof=_size)
-
-    def of(self, stub: Object) -> Manifest | None:
-        with self._fetching.hold(stub.uid):
-            with self._lock:
-                whole = self._known.get(stub.uid)
-            if whole is None or (whole.kind, whole.resource_version) != (
-                stub.kind,
-                stub.resource_version,
-            ):
-                if (whole := self._cluster.read(stub.kind, stub.key)) is None:
-                    return None
-                with self._lock:
-                    self._known[whole.uid] = whole
-            return whole.to_dict()
 
 
 class Sources:
@@ -77,10 +47,10 @@ class Sources:
         self._watches: dict[_Scope, Informer] = {}
         self._refused_until: dict[_Scope, float] = {}
         self._readers: dict[tuple[Kind, str, str], dict[Pair, set[str]]] = defaultdict(dict)
-        self._interests: dict[Pair, set[_Interest]] = {}
+        self._interests: dict[Pair, set[Interest]] = {}
         self._closed = False
 
-    def watch_for(self, pair: Pair, rule: Rule, interest: _Interest) -> Informer | None:
+    def watch_for(self, pair: Pair, rule: Rule, interest: Interest) -> Informer | None:
         """Note the interest, and return a synced cache that covers it, if there may be one."""
         with self._lock:
             self._interests.setdefault(pair, set()).add(interest)
@@ -93,7 +63,7 @@ class Sources:
         with self._opening.hold(scope):
             return self._watches.get(scope) or self._open(scope)
 
-    def keep_only(self, pair: Pair, interests: set[_Interest]) -> None:
+    def keep_only(self, pair: Pair, interests: set[Interest]) -> None:
         with self._lock:
             for interest in self._interests.pop(pair, set()):
                 readers = self._readers[interest[:3]]
@@ -169,70 +139,3 @@ class Sources:
 
 def _selects(selector: str, obj: Object) -> bool:
     return LabelSelector.parse(selector).matches(obj.labels)
-
-
-class Reading:
-    """The engine's `Objects` for one run of a generate rule."""
-
-    def __init__(self, sources: Sources, pair: Pair, rule: Rule, *, fresh: bool) -> None:
-        self._sources, self._cluster = sources, sources.cluster
-        self._pair, self._rule, self._fresh = pair, rule, fresh
-        self.interests: set[_Interest] = set()
-        self.missing: dict[tuple[str, str, str], Informer | None] = {}
-        """By group, kind and namespace, where a source was not found, with the cache of it."""
-        self.watched = True
-        """Whether a change to any of the sources that it read will be told."""
-
-    def resources(self, group: str, version: str, kind: str, subresource: str) -> list[Resource]:
-        return self._cluster.resources(group, version, kind, subresource)
-
-    def namespace_labels(self, name: str) -> Mapping[str, str]:
-        if not self._fresh:
-            return self._cluster.namespace_labels(name)
-        # A namespace is often labelled a moment before its objects come, and on another watch.
-        found = self._cluster.get(Resource(NAMESPACE, namespaced=False), Key("", name))
-        return {} if found is None else found["metadata"].get("labels") or {}
-
-    def get(self, resource: Resource, key: Key) -> Manifest | None:
-        if not self._rule.generates:
-            return self._cluster.get(resource, key)
-        # A rule that runs once has no later chance to correct a stale read.
-        if not self._rule.synchronize and (found := self._cluster.get(resource, key)):
-            return found
-        with looking_up(f"{resource.kind.kind} {key}"):
-            cache = self._cache(_Interest(resource.kind, *key))
-            stub = cache and cache.lister.get(key)
-            found = self._sources.bodies.of(stub) if stub else self._cluster.get(resource, key)
-        if found is None:
-            self.missing[resource.kind.group, resource.kind.kind, key.namespace] = cache
-        return found
-
-    def select(self, resource: Resource, namespace: str, label_selector: str) -> Sequence[Manifest]:
-        if not self._rule.synchronize:
-            return self._cluster.select(resource, namespace, label_selector)
-        with looking_up(f"the list of {resource.kind}"):
-            cache = self._cache(_Interest(resource.kind, namespace, "", label_selector))
-            if cache is None:
-                return self._cluster.select(resource, namespace, label_selector)
-            stubs = cache.lister.list(namespace=namespace or None, label_selector=label_selector)
-            bodies = map(self._sources.bodies.of, sorted(stubs, key=lambda stub: stub.key))
-            return list(filter(None, bodies))
-
-    def lacks_source_of(self, copy: Object) -> bool:
-        """Whether its own source has gone. The one that was missing may be another."""
-        namespace = copy.labels.get(labels.SOURCE_NAMESPACE, "")
-        place = (copy.kind.group, copy.kind.kind, namespace)
-        if place not in self.missing:
-            return False
-        if (cache := self.missing[place]) is None:
-            living = list(self._cluster.each(copy.kind, namespace))
-        else:
-            living = cache.lister.list(namespace=namespace or None)
-        uid, name = copy.labels.get(labels.SOURCE_UID), copy.labels.get(labels.SOURCE_NAME)
-        return not any(obj.uid == uid or obj.name == name for obj in living)
-
-    def _cache(self, interest: _Interest) -> Informer | None:
-        self.interests.add(interest)
-        informer = self._sources.watch_for(self._pair, self._rule, interest)
-        self.watched = self.watched and informer is not None
-        return informer if informer and informer.status().state == "watching" else None

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from ....machinery import Object
 from ....policy import Manifest, labels
+from .content import content
 from .own_writes import APPLY_MANAGER, MANAGER
 from .pairs import CREATE, UPDATE
 from .records import Mark
-from .writer import content
 
 # No field of a Kubernetes object that matters here has a name with a space.
 _FIELD = "kubeloop stamp"

@@ -6,7 +6,8 @@ from ....client import Client, NotFound
 from ....machinery import Object
 from ....policy import Policy
 from ... import set_condition
-from .checks import Finding, is_ours
+from .checks import is_ours
+from .findings import Finding
 from .own_writes import MANAGER
 
 _COUNTED = ("validate", "generate", "mutate", "verifyImages")

@@ -8,9 +8,10 @@ trigger that the second list lacks is gone, and not merely new.
 import threading
 from collections.abc import Iterator
 
-from ....machinery import Kind, Object
+from ....machinery import Object
 from ....policy import Trigger
-from .checks import Finding, obstacle_to
+from ..kinds import group_kind
+from .findings import Finding, obstacle_to
 from .kit import Kit
 from .ownership import handle, handles, pair_of
 from .pairs import GONE, REFRESH, SCAN, Pair
@@ -107,12 +108,8 @@ class Sweep:
                     yield Pair(policy, self._rule.name, kind, obj.key, obj.uid), obj
 
     def _was_listed(self, pair: Pair) -> bool:
-        return any(_same(pair.kind, kind) for kind in self._active.triggers)
+        return group_kind(pair.kind) in map(group_kind, self._active.triggers)
 
     def _matches(self, obj: Object) -> bool:
         active = self._active
         return self._kit.engine.mismatch(active.policy, active.rule, Trigger(obj.to_dict())) is None
-
-
-def _same(one: Kind, other: Kind) -> bool:
-    return (one.group, one.kind) == (other.group, other.kind)

@@ -6,16 +6,22 @@ pairs of states go together is remembered, and after a restart the server is ask
 
 import logging
 import threading
-from collections.abc import Mapping
-from typing import Any
 
-import msgspec
 from cachetools import LRUCache
 
-from ....client import AlreadyExists, Conflict, NamespaceTerminating, NotFound, retry_on_conflict
+from ....client import (
+    AlreadyExists,
+    ApiError,
+    Conflict,
+    NamespaceTerminating,
+    NotFound,
+    retry_on_conflict,
+)
 from ....machinery import Object
 from ....policy import Downstream, Manifest, labels
 from .cluster import Cluster
+from .content import content
+from .failures import is_passing
 from .locks import KeyedLocks
 from .own_writes import APPLY_MANAGER, MANAGER, OwnWrites
 from .ownership import Ownership
@@ -23,22 +29,6 @@ from .ownership import Ownership
 log = logging.getLogger("kubeloop.kyverno")
 
 _REMEMBERED = 50_000
-_BOOKKEEPING = (
-    "creationTimestamp",
-    "generation",
-    "managedFields",
-    "resourceVersion",
-    "selfLink",
-    "uid",
-)
-
-
-def content(obj: Mapping[str, Any]) -> bytes:
-    """All that a write to the main resource can say, in one spelling."""
-    metadata = obj.get("metadata") or {}
-    kept = {field: obj[field] for field in obj if field not in ("metadata", "status")}
-    kept["metadata"] = {k: v for k, v in metadata.items() if v and k not in _BOOKKEEPING}
-    return msgspec.json.encode(kept, order="sorted")
 
 
 class Writer:
@@ -111,8 +101,17 @@ class Writer:
             with self._lock:
                 if (seen.uid, seen.resource_version) in self._marked:
                     return
-                self._marked[seen.uid, seen.resource_version] = None  # a refusal is logged once
-            retry_on_conflict(attempt)
+            try:
+                retry_on_conflict(attempt)
+            except ApiError as error:
+                if not is_passing(error):  # a refusal is logged once
+                    self._note_marked(seen)
+                raise
+            self._note_marked(seen)
+
+    def _note_marked(self, source: Object) -> None:
+        with self._lock:
+            self._marked[source.uid, source.resource_version] = None
 
     def _overwrite(self, wanted: Downstream, live: Object, apply: bool) -> None:
         have, want = content(live), content(wanted.manifest)

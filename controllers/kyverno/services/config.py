@@ -9,12 +9,12 @@ from typing import NamedTuple
 from ....informers import InformerFactory
 from ....machinery import Key, Kind, Quantity
 from ....policy import KindSelector, PolicyError, Settings, globs
+from ..kinds import NAMESPACE
 from .live import LiveConfigMap, Values
 from .options import ServiceOptions
 
 log = logging.getLogger("kubeloop.kyverno")
 
-_NAMESPACE = Kind("v1", "Namespace")
 _GROUP = re.compile(r"\[([^\[\]]*)\]")
 _REGISTRY = re.compile(r"[\w-]+(\.[\w-]+)*(:[0-9]+)?", re.ASCII)
 
@@ -27,7 +27,7 @@ class _Filter(NamedTuple):
     def hides(self, kind: Kind, namespace: str, name: str, subresource: str) -> bool:
         if not self.kind.matches(kind, subresource):
             return False
-        if kind == _NAMESPACE and globs.matches(self.namespace, name):
+        if kind == NAMESPACE and globs.matches(self.namespace, name):
             return True
         return globs.matches(self.namespace, namespace) and globs.matches(self.name, name)
 

@@ -31,7 +31,7 @@ class Events:
         )
         self._applied(self._generate, made, _NO_ACTION, note, None)
 
-    def mutated(self, policy: Policy, rule_name: str, target: Manifest) -> None:
+    def mutated(self, policy: Policy, target: Manifest) -> None:
         """A target was updated."""
         changed = _reference(target)
         self._applied(self._mutate, _of(policy), "Resource Mutated", "resource mutated", changed)

@@ -8,7 +8,7 @@ from ....informers import Informer, drop_managed_fields
 from ....machinery import Object
 from ....manager import Manager
 from ....policy import PolicyError, PolicyException, compile_exception
-from .kinds import EXCEPTIONS, served
+from ..kinds import EXCEPTIONS, served
 
 log = logging.getLogger("kubeloop.kyverno")
 

@@ -25,8 +25,8 @@ from ....manager import Manager
 from ....policy import LookupFailed, PolicyError, Service, expressions
 from ....workqueue import ExponentialBackoff
 from ... import Controller, Request, Requeue, TerminalError, generation_changed
+from ..kinds import GLOBAL_ENTRIES, served
 from .calls import Calls
-from .kinds import GLOBAL_ENTRIES, served
 
 _PATIENCE = 5.0  # of a rule, with an entry's first load
 _LONGEST_PAUSE = 30.0  # between tries of a broken entry

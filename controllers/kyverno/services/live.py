@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from ....informers import InformerFactory
 from ....machinery import Key, KubeloopError
-from .kinds import CONFIG_MAP
+from ..kinds import CONFIG_MAP
 
 log = logging.getLogger("kubeloop.kyverno")
 

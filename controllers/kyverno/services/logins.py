@@ -21,7 +21,7 @@ from ....informers import StaleCache, drop_managed_fields
 from ....machinery import Key, Object, Stop
 from ....manager import Manager
 from ....policy import LookupFailed
-from .kinds import SECRET
+from ..kinds import SECRET
 from .options import ServiceOptions
 
 log = logging.getLogger("kubeloop.kyverno")

@@ -12,8 +12,8 @@ from prometheus_client import Metric
 from ....informers import InformerFactory, drop_managed_fields
 from ....machinery import Key, Object
 from ... import get_condition
+from ..kinds import POLICIES
 from .exposure import Exposure, Labels
-from .kinds import POLICIES
 from .series import Family, Row, Tally
 
 _RULES = Family("kyverno_policy_rule_info_total", "gauge", "1 for each rule of each policy.")

@@ -9,10 +9,10 @@ from ....informers import StaleCache
 from ....machinery import Key
 from ....manager import Manager
 from ....policy import LookupFailed, Manifest, Service
+from ..kinds import CONFIG_MAP
 from .calls import Calls
 from .config import Config
 from .global_context import GlobalContext
-from .kinds import CONFIG_MAP
 from .logins import Logins
 from .options import ServiceOptions
 from .registry import Registries

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .....client import ApiError, NotLeader, UnknownKind
+from .....client import ApiError, UnknownKind
 from .....machinery import Object
 from ..checks import is_ours
 from ..failures import RuleFailed, is_outage
@@ -92,7 +92,7 @@ class Attempt:
             yield
         except (ApiError, NotSo, RuleFailed, ValueError) as error:
             causes = error.errors if isinstance(error, RuleFailed) else [error]
-            if isinstance(error, NotLeader) or all(map(is_outage, causes)):
+            if all(map(is_outage, causes)):
                 raise
             with self._lock:
                 self.failures.append(Failure(rule, str(error)))

@@ -13,8 +13,8 @@ from .....client import Conflict, NotFound, UnknownKind
 from .....machinery import Key, Object, Stop
 from .....workqueue import ExponentialBackoff
 from .... import Controller, Request, Requeue
-from ...services import UPDATE_REQUESTS
-from ...services import served as served_version
+from ...kinds import UPDATE_REQUESTS
+from ...kinds import served as served_version
 from ..book import Book, kind_of
 from ..failures import TRIES
 from ..kit import Kit

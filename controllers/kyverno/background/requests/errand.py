@@ -9,12 +9,12 @@ from collections.abc import Hashable
 
 from .....machinery import Key, Kind, KubeloopError, Object
 from .....policy import Manifest, Skipped, Trigger
+from ..content import content
 from ..failures import RuleFailed
 from ..kit import Kit
 from ..pairs import CREATE, DELETE, REFRESH, UPDATE, Change, Due, Pair
 from ..run import Run
 from ..served import Active, Served
-from ..writer import content
 from .names import Names
 from .orders import Item, Order
 

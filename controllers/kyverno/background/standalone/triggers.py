@@ -28,6 +28,9 @@ from .damper import Damper
 BY_UID = "uid"
 _MOST_KNOWN = 64
 
+UNCHECKED = Mark(-1, 0)
+"""Holds back a rule's first checkpoint: until then, its `since` says what it has missed."""
+
 
 class Subject(NamedTuple):
     kind: Kind
@@ -206,10 +209,6 @@ class TriggerWatch:
 
     def _pair(self, active: Active, obj: Object) -> Pair:
         return Pair(self._served.key, active.rule.name, self._kind, obj.key, obj.uid)
-
-
-UNCHECKED = Mark(-1, 0)
-"""Holds back a rule's first checkpoint: until then, its `since` says what it has missed."""
 
 
 def _counts_ours(active: Active) -> bool:

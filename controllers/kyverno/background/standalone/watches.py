@@ -9,15 +9,15 @@ from msgspec.structs import replace
 
 from .....informers import Informer, Registration, SyncTimeout, drop_managed_fields
 from .....machinery import Key, Kind, Object, Stopped
-from ..checks import Finding
+from ...kinds import group_kind
+from ..content import content
+from ..findings import Finding
 from ..kit import Kit
-from ..ownership import handle, handles, is_from, pair_of, policy_labels
+from ..ownership import BY_TRIGGER, handle, handles, is_from, pair_of, policy_labels
 from ..pairs import REFRESH, Pair
 from ..records import Mark, RuleRecord, checkpoint_name
-from ..run import BY_TRIGGER
 from ..served import Active, Served
 from ..stamps import SLACK
-from ..writer import content
 from .damper import Damper
 from .triggers import BY_UID, UNCHECKED, Subject, TriggerWatch
 
@@ -200,7 +200,7 @@ class Watches:
             return True
         for kind in active.triggers:
             watch = self._triggers.get(Subject.of(active, kind))
-            if watch is None or (kind.group, kind.kind) != (pair.kind.group, pair.kind.kind):
+            if watch is None or group_kind(kind) != group_kind(pair.kind):
                 continue
             lister = watch.informer.lister
             found = lister.by_index(BY_UID, pair.uid) if pair.uid else [lister.get(pair.trigger)]

@@ -1,13 +1,17 @@
-"""The kinds that the services read. Some have changed their version between Kyverno's releases."""
+"""The kinds that these controllers read. Some change their version between Kyverno's releases."""
 
 from collections.abc import Sequence
 
-from ....client import Client, UnknownKind
-from ....machinery import Kind
+from ...client import Client, UnknownKind
+from ...machinery import Key, Kind
 
 CONFIG_MAP = Kind("v1", "ConfigMap")
+NAMESPACE = Kind("v1", "Namespace")
 SECRET = Kind("v1", "Secret")
-POLICIES = (Kind("kyverno.io/v1", "ClusterPolicy"), Kind("kyverno.io/v1", "Policy"))
+CLUSTER_POLICY = Kind("kyverno.io/v1", "ClusterPolicy")
+POLICIES = (CLUSTER_POLICY, Kind("kyverno.io/v1", "Policy"))
+
+Place = tuple[str, str, Key]
 
 
 def _versions(kind: str, *versions: str) -> tuple[Kind, ...]:
@@ -27,3 +31,13 @@ def served(client: Client, versions: Sequence[Kind]) -> Kind | None:
         except UnknownKind:
             continue
     return None
+
+
+def group_kind(kind: Kind) -> tuple[str, str]:
+    """What stays the same across the versions of a kind."""
+    return kind.group, kind.kind
+
+
+def place_of(kind: Kind, key: Key) -> Place:
+    """Where an object is, whichever version it was read in."""
+    return *group_kind(kind), key
