@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import socket
 import subprocess
 import sys
 
@@ -34,6 +35,21 @@ class Process(subprocess.Popen):
     def stops_cleanly(self):
         self.terminate()
         self.ends_with(0)
+
+
+@pytest.fixture
+def admin(plane):
+    """A client of the control plane that a test's own module provides."""
+    with plane.client() as client:
+        yield client
+
+
+@pytest.fixture
+def closed_port():
+    """A port of ours on which nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
 
 
 @pytest.fixture

@@ -2,14 +2,16 @@
 
 import json
 import re
-import urllib.request
 from pathlib import Path
 
 import pytest
 import trustme
+from background_support import CHART, LEASE, NAMESPACE, SECRET, grant_as_the_chart
+from builders import CRD, manifest
+from http_support import get
 from otlp_collectors import grpc_collector, require_grpc
 
-from kubeloop import Key, Kind
+from kubeloop import Key
 from kubeloop.cmd import background_controller, program
 from kubeloop.cmd.background_controller.options import Options
 from kubeloop.cmd.flags import Flags
@@ -20,15 +22,9 @@ from kubeloop.manager import EventOptions
 from kubeloop.testing import ControlPlane, eventually
 
 NAME = "kubeloop-background-controller"
-LEASE, LEASE_NAME = Kind("coordination.k8s.io/v1", "Lease"), "kyverno-background-controller"
-RBAC = "rbac.authorization.k8s.io/v1"
+LEASE_NAME = "kyverno-background-controller"
 REFERENCE = Path(__file__).resolve().parents[2] / "docs/background-controller-reference.md"
 
-CHART = """--disableMetrics=false --otelConfig=prometheus --metricsPort=8000 --resyncPeriod=15m
---enableConfigMapCaching=true --controllerRuntimeMetricsAddress=:8080 --enableDeferredLoading=true
---maxAPICallResponseLength=2000000 --apiCallTimeout=30s --maxGlobalContextEntries=0
---loggingFormat=text --v=2 --omitEvents=PolicyApplied,PolicySkipped --enablePolicyException=false
---enableReporting=validate,mutate,mutateExisting,imageVerify,generate"""
 KYVERNOS_OTHERS = """-genWorkers 10 -maxQueuedEvents=0 -leaderElectionRetryPeriod=2s -kubeconfig=
 -clientRateLimitQPS=20 -clientRateLimitBurst=50 -imagePullSecrets= -allowInsecureRegistry
 -imageSignatureRepository=r -vmodule=a=1 -logtostderr -stderrthreshold=INFO -profile
@@ -71,9 +67,18 @@ def test_the_manual_has_every_flag(capsys):
 
 def test_the_defaults_are_kyvernos():
     options = read()
-    assert options.services == ServiceOptions(version=program.version())
+    assert options.services == ServiceOptions(
+        namespace="kyverno",
+        config_name="kyverno",
+        metrics_config_name="kyverno-metrics",
+        version=program.version(),
+        resync=900,
+        max_response_length=2_000_000,
+        call_timeout=30,
+        scoped_token=Path("/var/run/secrets/kyverno/apicall/token"),
+    )
     assert options.background == BackgroundOptions(standalone=False, workers=10, rescan=3600)
-    assert options.events == EventOptions(workers=3, qps=1000, burst=2000, ration=False)
+    assert options.events == EventOptions(workers=3, qps=1000, burst=2000, limit_per_object=False)
 
 
 def test_flags_and_variables_reach_their_options():
@@ -92,7 +97,9 @@ def test_flags_and_variables_reach_their_options():
         KYVERNO_SCOPED_TOKEN_PATH="token",
     )
     assert options.background == BackgroundOptions(standalone=True, workers=3, rescan=120)
-    assert options.events == EventOptions(max_queued=5, workers=3, qps=4, burst=6, ration=False)
+    assert options.events == EventOptions(
+        max_queued=5, workers=3, qps=4, burst=6, limit_per_object=False
+    )
     assert options.services == ServiceOptions(
         namespace="home",
         config_name="config",
@@ -141,42 +148,11 @@ def test_a_bad_value_is_bad_usage(flag, capsys):
 @pytest.fixture(scope="module")
 def plane():
     """Has only the CRDs of the policies, and a user `chart` with no more than the chart grants."""
-
-    def grant(kind, namespace, *rules):
-        head = {"apiVersion": RBAC, "metadata": {"namespace": namespace, "name": "chart"}}
-        rules = [
-            {"apiGroups": groups, "resources": resources.split(), "verbs": verbs.split()}
-            for groups, resources, verbs in rules
-        ]
-        client.create(head | {"kind": kind, "rules": rules})
-        role, user = {"kind": kind, "name": "chart"}, {"kind": "User", "name": "chart"}
-        client.create(head | {"kind": f"{kind}Binding", "roleRef": role, "subjects": [user]})
-
     with ControlPlane() as plane, plane.client() as client:
         plane.install_crds(*crds.load("clusterpolicies", "policies"))
-        client.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kyverno"}})
-        grant(
-            "ClusterRole",
-            "",
-            (["apiextensions.k8s.io"], "customresourcedefinitions", "get"),
-            (["kyverno.io"], "*", "*"),
-            ([""], "namespaces configmaps", "get list watch"),
-            ([""], "configmaps", "create update patch delete"),
-            (["", "events.k8s.io"], "events", "create get list watch patch update"),
-        )
-        grant(
-            "Role",
-            "kyverno",
-            (["coordination.k8s.io"], "leases", "create get update"),
-            ([""], "secrets", "get list watch create"),
-        )
+        client.create(manifest(NAMESPACE, "kyverno"))
+        grant_as_the_chart(client, "chart")
         yield plane
-
-
-@pytest.fixture
-def admin(plane):
-    with plane.client() as client:
-        yield client
 
 
 @pytest.fixture
@@ -195,7 +171,7 @@ def all_crds(plane, admin):
     plane.install_crds(*further)
     yield
     for crd in further:
-        admin.delete(Kind(crd["apiVersion"], crd["kind"]), crd["metadata"]["name"])
+        admin.delete(CRD, crd["metadata"]["name"])
     eventually(lambda: "updaterequests" not in {one.plural for one in admin.discover().resources})
 
 
@@ -204,13 +180,13 @@ def holder(admin):
     return leases and leases[0].at("spec", "holderIdentity")
 
 
-def get(process, what, path):
+def fetch(process, what, path):
     address = eventually(lambda: re.search(rf"serving .*{what}.* on (\S+)", process.log))[1]
-    with urllib.request.urlopen(f"http://{address}{path}") as response:
-        return response.read().decode()
+    return get(address, path).text
 
 
-def test_what_would_keep_it_from_working_is_one_line_and_exit_1(run):
+def test_what_would_keep_it_from_working_is_one_line_and_exit_1(run, closed_port):
+    collector = "--tracingAddress=127.0.0.1", f"--tracingPort={closed_port}"
     cases = {
         run(): "lacks the CRD updaterequests.kyverno.io",
         run(BACKGROUND_SCAN_INTERVAL="hourly"): '"hourly" for BACKGROUND_SCAN_INTERVAL',
@@ -221,7 +197,7 @@ def test_what_would_keep_it_from_working_is_one_line_and_exit_1(run):
             "create, patch, delete configmaps in the namespace kyverno; "
             "patch clusterpolicies.kyverno.io/status; patch policies.kyverno.io/status"
         ),
-        run("--enableTracing", "--tracingAddress=127.0.0.1", "--tracingCreds=absent"): (
+        run("--enableTracing", *collector, "--tracingCreds=absent"): (
             "CA in the Secret kyverno/absent"
         ),
     }
@@ -236,11 +212,11 @@ def test_it_leads_and_serves_with_the_charts_arguments_and_rights(run, admin):
     process = run(*flags, user="chart", KYVERNO_POD_NAME="pod-1")
     eventually(lambda: holder(admin) == "pod-1")
 
-    eventually(lambda: "kyverno_updaterequest_total{" in get(process, "metrics", "/metrics"))
-    metrics = get(process, "metrics", "/metrics")
+    eventually(lambda: "kyverno_updaterequest_total{" in fetch(process, "metrics", "/metrics"))
+    metrics = fetch(process, "metrics", "/metrics")
     assert f'kyverno_info{{version="{program.version()}"}} 1' in metrics
     assert 'kyverno_client_queries_total{client_type="kyverno",operation="Watch"' in metrics
-    assert json.loads(get(process, "debug", "/debug/status.json"))["problems"] == []
+    assert json.loads(fetch(process, "debug", "/debug/status.json"))["problems"] == []
     process.stops_cleanly()
     assert "no effect: enableReporting, controllerRuntimeMetricsAddress" in process.log
     assert "forbidden" not in process.log
@@ -248,7 +224,7 @@ def test_it_leads_and_serves_with_the_charts_arguments_and_rights(run, admin):
 
 def test_replicas_with_no_pod_name_lead_one_at_a_time(run, admin):
     def leads(process):
-        return json.loads(get(process, "debug", "/debug/status.json"))["leader"]
+        return json.loads(fetch(process, "debug", "/debug/status.json"))["leader"]
 
     flags = ["--standalone", "--debugAddress=127.0.0.1:0", "--leaderElectionRetryPeriod=1s"]
     replicas = {leads(one)["identity"]: one for one in [run(*flags), run(*flags)]}
@@ -263,8 +239,9 @@ def test_metrics_and_traces_go_over_grpc_to_a_collector_that_a_secret_vouches_fo
 ):
     require_grpc(require)
     ca, received = trustme.CA(), []
-    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": Key("kyverno", "ca")._asdict()}
-    admin.create(secret | {"stringData": {"ca.pem": ca.cert_pem.bytes().decode()}})
+    admin.create(
+        manifest(SECRET, "kyverno/ca", stringData={"ca.pem": ca.cert_pem.bytes().decode()})
+    )
     with grpc_collector(received, ca) as collector:
         port = collector["endpoint"].rpartition(":")[2]
         process = run(

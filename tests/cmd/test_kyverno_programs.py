@@ -5,16 +5,16 @@ import io
 import json
 import re
 import socket
-import threading
-import urllib.request
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
 import trustme
 import yaml
+from background_support import CLUSTER_POLICY, CONFIG_MAP, LEASE, NAMESPACE, grant
+from builders import manifest
+from http_support import get
+from otlp_collectors import http_collector
 
-from kubeloop import Key, Kind
 from kubeloop.cmd import gr_cleanup, kubeloop, program, webhook_cleaner
 from kubeloop.controllers.kyverno import crds
 from kubeloop.controllers.kyverno.gr_cleanup import GENERATE_REQUEST
@@ -24,8 +24,6 @@ from kubeloop.testing import ControlPlane, eventually
 ROOT = Path(__file__).resolve().parents[2]
 CLEANER, CLEANUP = "kubeloop-webhook-cleaner", "kubeloop-gr-cleanup"
 MODULES = {CLEANER: webhook_cleaner, CLEANUP: gr_cleanup}
-RBAC = "rbac.authorization.k8s.io/v1"
-LEASE = Kind("coordination.k8s.io/v1", "Lease")
 SIX = {
     (kind, name + twin)
     for kind, name in [
@@ -38,44 +36,27 @@ SIX = {
 BYSTANDERS = {(MUTATING, "a"), (VALIDATING, "a"), (MUTATING, "b"), (VALIDATING, "b")}
 
 
-def make(client, kind, key, **fields):
-    head = {"apiVersion": kind.api_version, "kind": kind.kind}
-    return client.apply(head | {"metadata": Key.parse(key)._asdict()} | fields)
-
-
 @pytest.fixture(scope="module")
 def plane():
     """Has the roles that `kubeloop manifests` prints, bound to a user of the program's name."""
     with ControlPlane() as plane, plane.client() as client:
         plane.install_crds(*crds.load("generaterequests", "clusterpolicies"))
-        make(client, Kind("v1", "Namespace"), "kyverno")
-        make(client, Kind("kyverno.io/v1", "ClusterPolicy"), "policy", spec={})
+        client.apply(manifest(NAMESPACE, "kyverno"))
+        client.apply(manifest(CLUSTER_POLICY, "policy", spec={}))
         for name in MODULES:
             with contextlib.redirect_stdout(io.StringIO()) as out:
                 kubeloop.main(["manifests", name, "--namespace=kyverno", "--crds=false"])
             roles = [one for one in yaml.safe_load_all(out.getvalue()) if "rules" in one]
-            for role in map(client.create, roles):
-                make(
-                    client,
-                    Kind(RBAC, f"{role.kind.kind}Binding"),
-                    str(role.key),
-                    roleRef={"kind": role.kind.kind, "name": role.name},
-                    subjects=[{"kind": "User", "name": name}],
-                )
+            for role in roles:
+                grant(client, name, role["rules"], role["metadata"].get("namespace", ""))
         yield plane
-
-
-@pytest.fixture
-def admin(plane):
-    with plane.client() as client:
-        yield client
 
 
 @pytest.fixture
 def webhooks(admin):
     """Creates the six and some others, and returns a function that says which are left."""
     for kind, name in SIX | BYSTANDERS:
-        make(admin, kind, name)
+        admin.apply(manifest(kind, name))
     return lambda: {(kind, it.name) for kind in (MUTATING, VALIDATING) for it in admin.list(kind)}
 
 
@@ -85,20 +66,12 @@ def run(plane, start):
     return lambda name, *flags: start(name, "--kubeconfig", plane.kubeconfig_for(user=name), *flags)
 
 
-@pytest.fixture
-def closed_port():
-    """A port of ours on which nothing listens."""
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield held.getsockname()[1]
-
-
 def orphan(admin, namespace="kyverno"):
     """Make a request whose trigger is gone, and return a check that both it and its object are."""
-    made = make(admin, Kind("v1", "ConfigMap"), f"{namespace}/made")
+    made = admin.apply(manifest(CONFIG_MAP, f"{namespace}/made"))
     spec = {"policy": "policy", "resource": {"kind": "Pod", "namespace": "a", "name": "gone"}}
     listed = [{"kind": "ConfigMap", "namespace": namespace, "name": "made"}]
-    gr = make(admin, GENERATE_REQUEST, f"{namespace}/gr", spec=spec)
+    gr = admin.apply(manifest(GENERATE_REQUEST, f"{namespace}/gr", spec=spec))
     admin.update_status({**gr, "status": {"generatedResources": listed}})
     return lambda: (
         not any(
@@ -206,43 +179,24 @@ def test_a_standby_takes_over_when_the_leader_stops(run, admin):
 
 
 def test_metrics_probes_the_debug_page_and_traces_come_when_asked_for(run, admin):
-    posts = []
-
-    class Collector(BaseHTTPRequestHandler):
-        def do_POST(self):
-            posts.append((self.path, self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(200)
-            self.end_headers()
-
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    with HTTPServer(("127.0.0.1", 0), Collector) as collector:
-        thread = threading.Thread(target=collector.serve_forever, args=(0.05,))
-        thread.start()
-        try:
-            gone = orphan(admin)
-            cleanup = run(
-                CLEANUP,
-                *("--metricsHost=127.0.0.1", f"--metricsPort={port}"),
-                *("--healthAddress=127.0.0.1:0", "--debugAddress=127.0.0.1:0"),
-                *("--enableTracing", "--tracingAddress=127.0.0.1"),
-                f"--tracingPort={collector.server_port}",
-            )
-            eventually(gone)
-            [shared] = re.findall(r"serving health and debug on (\S+)", cleanup.log)
-
-            def get(url):
-                with urllib.request.urlopen(f"http://{url}", timeout=30) as answer:
-                    return answer.read().decode()
-
-            assert 'controller="gr-cleanup"' in get(f"127.0.0.1:{port}/metrics")
-            assert "ok" in get(f"{shared}/readyz")
-            assert "gr-cleanup" in get(f"{shared}/debug/")
-            cleanup.stops_cleanly()
-        finally:
-            collector.shutdown()
-            thread.join()
-    assert any(path == "/v1/traces" and b"reconcile gr-cleanup" in body for path, body in posts)
+    received, gone = [], orphan(admin)
+    with http_collector(received) as collector:
+        cleanup = run(
+            CLEANUP,
+            *("--metricsHost=127.0.0.1", f"--metricsPort={port}"),
+            *("--healthAddress=127.0.0.1:0", "--debugAddress=127.0.0.1:0"),
+            *("--enableTracing", "--tracingAddress=127.0.0.1"),
+            f"--tracingPort={collector['endpoint'].rpartition(':')[2]}",
+        )
+        eventually(gone)
+        [shared] = re.findall(r"serving health and debug on (\S+)", cleanup.log)
+        assert 'controller="gr-cleanup"' in get(f"127.0.0.1:{port}", "/metrics").text
+        assert get(shared, "/readyz").status == 200
+        assert "gr-cleanup" in get(shared, "/debug/").text
+        cleanup.stops_cleanly()
+    assert any(b"reconcile gr-cleanup" in body for body in received)
 
 
 def test_each_foreseeable_failure_at_the_start_is_one_line(
@@ -255,7 +209,8 @@ def test_each_foreseeable_failure_at_the_start_is_one_line(
     wrong_ca.write_text(yaml.safe_dump(config))
     malformed.write_text("clusters: [")
     empty.touch()
-    unreachable = plane.kubeconfig_for(server=f"https://127.0.0.1:{closed_port}")
+    closed = f"127.0.0.1:{closed_port}"
+    unreachable = plane.kubeconfig_for(server=f"https://{closed}")
     nobody, good = plane.kubeconfig_for(user="nobody"), plane.kubeconfig
     cases = [
         (CLEANER, [unreachable], 1, "cannot connect to .*Check the address"),
@@ -268,7 +223,7 @@ def test_each_foreseeable_failure_at_the_start_is_one_line(
         (CLEANUP, [control_plane.kubeconfig], 1, "no kind GenerateRequest .*install its CRD"),
         (CLEANUP, [good, f"--healthAddress=127.0.0.1:{plane.port}"], 1, f"{plane.port}.*in use"),
         (CLEANUP, [good, "--healthAddress=8080"], 2, "must be host:port"),
-        (CLEANUP, [good, "--enableTracing", "--tracingAddress=127.0.0.1:1"], 2, "--tracingPort"),
+        (CLEANUP, [good, "--enableTracing", f"--tracingAddress={closed}"], 2, "--tracingPort"),
         (CLEANUP, [good, "--context=nope"], 1, "nope"),
         (CLEANER, [tmp_path / "missing"], 1, "missing"),
         (CLEANER, [malformed], 1, "malformed"),

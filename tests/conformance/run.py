@@ -109,7 +109,11 @@ def main():
     options = parser.parse_args()
     options.cases = options.cases.resolve()
     found = sorted(test.parent for test in options.cases.rglob("chainsaw-test.yaml"))
-    found = [case for case in found if any(part in str(case) for part in options.only or [""])]
+    found = [
+        case
+        for case in found
+        if any(part in str(case.relative_to(options.cases)) for part in options.only or [""])
+    ]
     if not found:
         sys.exit(f"no such cases under {options.cases}. --cases names their folder.")
     if not shutil.which("jq"):

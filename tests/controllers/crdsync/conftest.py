@@ -4,13 +4,12 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from builders import CRD, crd
 from prometheus_client import CollectorRegistry
 
 from kubeloop import Client, Kind, Manager, Stop
 from kubeloop.controllers.crdsync import CrdSync, SchemaRegistry
 from kubeloop.testing import eventually
-
-CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 
 
 class Crds:
@@ -24,25 +23,12 @@ class Crds:
     def new_kind(self, name="Thing"):
         return Kind(f"g{next(self._numbers)}.crdsync.test/v1", name)
 
-    def apply(self, kind, spec, *, versions=("v1",)):
+    def apply(self, kind, spec, *, also=()):
         """`spec` is the schema of the objects' spec. It does not wait."""
-        plural = f"{kind.kind.lower()}s"
-        schema = {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}}
-        crd = {
-            "apiVersion": CRD.api_version,
-            "kind": CRD.kind,
-            "metadata": {"name": f"{plural}.{kind.group}"},
-            "spec": {
-                "group": kind.group,
-                "scope": "Namespaced",
-                "names": {"kind": kind.kind, "plural": plural},
-                "versions": [
-                    {"name": name, "served": True, "storage": name == "v1", "schema": schema}
-                    for name in versions
-                ],
-            },
-        }
-        self.names.add(self.client.apply(crd).name)
+        definition = crd(kind, also=also, subresources={})
+        for version in definition["spec"]["versions"]:
+            version["schema"]["openAPIV3Schema"] = {"type": "object", "properties": {"spec": spec}}
+        self.names.add(self.client.apply(definition).name)
 
     def delete(self, kind):
         self.names.remove(name := f"{kind.kind.lower()}s.{kind.group}")

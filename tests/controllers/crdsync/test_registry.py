@@ -42,13 +42,6 @@ def test_selectors_are_case_sensitive_globs(registry, selector, expected):
     assert [str(found.kind) for found in registry.resources(*selector)] == expected
 
 
-def test_a_kind_has_served_and_preferred_versions(registry):
-    versions = registry.versions("autoscaling", HPA)
-    assert (versions.served, versions.preferred) == (("v2", "v1"), "v2")
-    assert registry.versions("apps", "Pod") is None
-    assert registry.versions("*", "Pod") is None
-
-
 @pytest.mark.parametrize(
     ("kind", "path", "keys"),
     [

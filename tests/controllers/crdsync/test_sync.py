@@ -2,6 +2,7 @@ import time
 from dataclasses import replace
 
 import pytest
+from background_support import allow, break_api, grant
 
 from kubeloop import Kind
 from kubeloop.client import DiscoveryFailed
@@ -74,9 +75,10 @@ def test_a_swap_is_noticed_and_equal_names_in_two_groups_stay_apart(watching, cr
     registry = watching.registry
     first, second = crds.new_kind("Twin"), crds.new_kind("Twin")
     crds.apply(first, having("a"))
-    crds.apply(second, having("b"), versions=("v1alpha1", "v1"))
+    crds.apply(second, having("b"), also=["v1alpha1"])
     eventually(lambda: [fields_of(registry, kind) for kind in (first, second)] == [["a"], ["b"]])
-    assert registry.versions(second.group, "Twin") == (("v1", "v1alpha1"), "v1")
+    served = registry.resources(second.group, "v*", "Twin")
+    assert [found.kind.version for found in served] == ["v1", "v1alpha1"]
 
     crds.delete(first)
     crds.apply(third := Kind(first.api_version, "Other"), having("c"))
@@ -133,16 +135,7 @@ def test_without_the_right_to_watch_a_miss_brings_a_refresh(control_plane, synce
 
 
 def test_each_resync_refreshes_everything_and_tries_the_watches_again(control_plane, synced, crds):
-    def grant(*verbs):
-        head = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": "late"}}
-        rules = [{"apiGroups": ["*"], "resources": ["*"], "verbs": verbs}]
-        crds.client.apply(head | {"kind": "ClusterRole", "rules": rules})
-        role, user = {"kind": "ClusterRole", "name": "late"}, {"kind": "User", "name": "late"}
-        crds.client.apply(
-            head | {"kind": "ClusterRoleBinding", "roleRef": role, "subjects": [user]}
-        )
-
-    grant("list")
+    grant(crds.client, "late", [allow("list", "*", "*")])
     crds.apply(kind := crds.new_kind(), having("old"))
     with synced(control_plane.kubeconfig_for(user="late"), resync=0.2) as running:
         eventually(lambda: fields_of(running.registry, kind))
@@ -150,23 +143,12 @@ def test_each_resync_refreshes_everything_and_tries_the_watches_again(control_pl
         eventually(lambda: fields_of(running.registry, kind) == ["new"])
         assert running.manager.informers.status() == []
 
-        grant("list", "watch")
+        grant(crds.client, "late", [allow("watch", "*", "*")])
         eventually(running.sync.sees_changes)
     assert running.manager.informers.status() == []
 
 
 def test_a_broken_aggregated_api_hurts_only_itself(watching, crds):
-    def register(group):
-        spec = {"group": group, "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
-        return crds.client.apply(
-            {
-                "apiVersion": "apiregistration.k8s.io/v1",
-                "kind": "APIService",
-                "metadata": {"name": f"v1.{group}"},
-                "spec": spec | {"service": {"namespace": "default", "name": "absent"}},
-            }
-        )
-
     def is_refused():
         try:
             registry.resources("broken.*", "*", "Thing")
@@ -175,7 +157,7 @@ def test_a_broken_aggregated_api_hurts_only_itself(watching, crds):
         return False
 
     registry = watching.registry
-    service = register("broken.test")
+    service = break_api(crds.client, "broken.test")
     eventually(is_refused)
     assert registry.resources("*", "*", "Pod")
     assert registry.resources("*", "*", "Typo") == registry.resources("apps", "*", "Typo") == []

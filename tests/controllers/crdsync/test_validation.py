@@ -1,7 +1,9 @@
 """The server judges each object too, in a dry run, and the registry must agree with it."""
 
 import pytest
+from builders import manifest
 
+from kubeloop import Kind
 from kubeloop.client import BadRequest, Invalid
 from kubeloop.controllers.crdsync import SchemaRegistry
 from kubeloop.testing import eventually
@@ -135,7 +137,7 @@ def custom(crds, registry):
 
     eventually(lambda: SchemaRegistry(crds.client).schema(kind))
     registry.refresh_kinds()
-    return lambda spec: manifest(*kind, spec=spec)
+    return lambda spec: named(*kind, spec=spec)
 
 
 @pytest.fixture
@@ -152,9 +154,8 @@ def agree(registry, crds):
     return check
 
 
-def manifest(api_version, kind, **rest):
-    metadata = {"namespace": "default", "name": "a", "creationTimestamp": None}
-    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **rest}
+def named(api_version, kind, **rest):
+    return manifest(Kind(api_version, kind), "default/a", {"creationTimestamp": None}, **rest)
 
 
 @pytest.mark.parametrize(("spec", "expected"), CUSTOM)
@@ -165,13 +166,13 @@ def test_a_custom_resource_is_judged_as_the_server_judges_it(agree, custom, spec
 @pytest.mark.parametrize(("container", "expected"), BUILT_IN)
 def test_a_pod_is_judged_as_the_server_judges_it(agree, container, expected):
     containers = [{"name": "a", "image": "a", **container}]
-    agree(manifest("v1", "Pod", spec={"containers": containers}), expected)
+    agree(named("v1", "Pod", spec={"containers": containers}), expected)
 
 
 def test_bytes_are_base64_and_raw_json_is_anything(agree):
-    agree(manifest("v1", "Secret", data={"a": "YQ==\n"}), None)
-    agree(manifest("v1", "Secret", data={"a": f"{SECRET}!"}), "data.a: must be base64")
-    agree(manifest("apps/v1", "ControllerRevision", revision=1, data={"a": [{}]}), None)
+    agree(named("v1", "Secret", data={"a": "YQ==\n"}), None)
+    agree(named("v1", "Secret", data={"a": f"{SECRET}!"}), "data.a: must be base64")
+    agree(named("apps/v1", "ControllerRevision", revision=1, data={"a": [{}]}), None)
 
 
 def test_what_the_server_has_stored_is_valid(registry, crds, custom):
@@ -189,7 +190,7 @@ def test_a_pattern_that_would_take_for_ever_is_left_to_the_server(registry, cust
 
 
 def test_what_cannot_be_validated_says_so(registry):
-    (error,) = registry.validate(manifest("v1", "Nothing"))
+    (error,) = registry.validate(named("v1", "Nothing"))
     assert (error.fault, error.field) == ("unchecked", "kind")
     assert [error.field for error in registry.validate({"kind": "Pod"})] == ["apiVersion"]
 
@@ -198,6 +199,6 @@ def test_what_cannot_be_validated_says_so(registry):
         schema = {"not": schema}
     spec = {"versions": [{"schema": {"openAPIV3Schema": schema}}]}
     (error,) = registry.validate(
-        manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", spec=spec)
+        named("apiextensions.k8s.io/v1", "CustomResourceDefinition", spec=spec)
     )
     assert error.fault == "unchecked"

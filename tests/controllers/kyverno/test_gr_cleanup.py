@@ -3,51 +3,38 @@
 import contextlib
 import threading
 import uuid
-from importlib.resources import files
-from pathlib import Path
 
 import pytest
+from background_support import allow, break_api, grant
+from builders import CRD, crd, manifest
 
 from kubeloop import Key, Kind, Request, Stop, TerminalError
 from kubeloop.client import Client, Conflict, DiscoveryFailed, Forbidden, NotFound, ServerError
+from kubeloop.controllers.kyverno import crds
 from kubeloop.controllers.kyverno.gr_cleanup import (
-    CLUSTER_POLICY,
     GENERATE_REQUEST,
     GENERATED_BY,
-    NAMESPACE,
     GenerateRequestCleanup,
 )
+from kubeloop.controllers.kyverno.kinds import CLUSTER_POLICY, CONFIG_MAP, NAMESPACE, SECRET
 from kubeloop.informers import InformerFactory, StaleCache
 from kubeloop.testing import ControlPlane, eventually
 
-OUR_CRD = str(files("kubeloop.controllers.kyverno.crds") / "generaterequests.yaml")
-CONFIG_MAP, SECRET = Kind("v1", "ConfigMap"), Kind("v1", "Secret")
+(OUR_CRD,) = crds.load("generaterequests")
 RED, BLUE = Kind("red.test/v1", "Twin"), Kind("blue.test/v1", "Twin")
 CLUSTER_ROLE = Kind("rbac.authorization.k8s.io/v1", "ClusterRole")
-
-
-def crd_of(kind):
-    plural = f"{kind.kind.lower()}s"
-    schema = {"openAPIV3Schema": {"type": "object"}}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{kind.group}"},
-        "spec": {
-            "group": kind.group,
-            "scope": "Namespaced",
-            "names": {"kind": kind.kind, "plural": plural},
-            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
-        },
-    }
 
 
 @pytest.fixture(scope="module")
 def control_plane():
     """Its own, since these tests replace CRDs and break discovery."""
     with ControlPlane() as plane:
-        policies = Path(__file__).with_name("clusterpolicies.yaml")
-        plane.install_crds(OUR_CRD, policies, crd_of(RED), crd_of(BLUE))
+        plane.install_crds(
+            OUR_CRD,
+            crd(CLUSTER_POLICY, plural="clusterpolicies", scope="Cluster"),
+            crd(RED),
+            crd(BLUE),
+        )
         yield plane
 
 
@@ -60,10 +47,10 @@ class World:
 
     def make(self, kind, name, *, by=None, **fields):
         labels = {} if by is None else {GENERATED_BY: by}
-        namespace = self.namespace if self.client.resource(kind).namespaced else None
-        metadata = {"namespace": namespace, "name": name, "labels": labels}
-        head = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata}
-        return self.client.create(head | fields)
+        namespace = self.namespace if self.client.resource(kind).namespaced else ""
+        return self.client.create(
+            manifest(kind, Key(namespace, name), {"labels": labels}, **fields)
+        )
 
     def ref(self, kind, name, **fields):
         return {"kind": kind, "namespace": self.namespace, "name": name} | fields
@@ -265,12 +252,12 @@ def test_a_namespace_given_for_a_cluster_scoped_trigger_is_ignored(world):
 
 def test_a_group_installed_since_the_last_look_is_searched_too(world, control_plane):
     first, late = Kind("first.test/v1", "Late"), Kind("second.test/v1", "Late")
-    control_plane.install_crds(crd_of(first))
+    control_plane.install_crds(crd(first))
     old = world.make(first, "trigger")
     gr = world.request(world.ref("Late", "trigger"))
     cleanup = world.cleanup()
     cleanup.reconcile(Request(gr.key))
-    control_plane.install_crds(crd_of(late))
+    control_plane.install_crds(crd(late))
     world.make(late, "trigger")
     world.delete(old)
     cleanup.reconcile(Request(gr.key))
@@ -301,6 +288,28 @@ def test_a_reference_that_cannot_be_followed_deletes_nothing(world, change, word
     assert world.left(*requests, made) == [*requests, made]
 
 
+def test_a_request_waits_until_its_triggers_kind_is_served_again(world, control_plane):
+    kind = Kind("fickle.test/v1", "Fickle")
+
+    def is_served():
+        return any(found.kind == kind for found in world.client.discover().resources)
+
+    control_plane.install_crds(crd(kind))
+    trigger, made = world.make(kind, "trigger"), world.make(CONFIG_MAP, "made")
+    gr = world.request(world.ref("Fickle", trigger.name), made)
+    world.client.delete(CRD, "fickles.fickle.test")
+    eventually(lambda: "fickles.fickle.test" not in {one.name for one in world.client.list(CRD)})
+    eventually(lambda: not is_served())
+    with pytest.raises(TerminalError, match="Install its CRD, or correct or delete the request"):
+        world.reconcile(gr)
+    assert world.left(gr, made) == [gr, made]
+
+    control_plane.install_crds(crd(kind))
+    eventually(is_served)
+    world.reconcile(gr)
+    assert not world.left(gr, made)
+
+
 @pytest.mark.parametrize("policy", ["", "team/policy"])
 def test_a_malformed_policy_name_is_not_taken_for_a_deleted_policy(world, policy):
     gr = world.request(world.ref("Secret", "gone"), policy=policy)
@@ -313,16 +322,7 @@ def test_a_group_that_does_not_answer_holds_up_only_the_references_that_may_mean
     bare, made = world.orphan()
     exact = world.request(world.ref("Secret", "gone", apiVersion="v1"))
     needed = world.request(world.ref("Secret", world.make(SECRET, "there").name))
-    spec = {
-        "group": "broken.test",
-        "version": "v1",
-        "service": {"namespace": world.namespace, "name": "absent"},
-        "groupPriorityMinimum": 1,
-        "versionPriority": 1,
-    }
-    broken = world.make(
-        Kind("apiregistration.k8s.io/v1", "APIService"), "v1.broken.test", spec=spec
-    )
+    broken = break_api(world.client, "broken.test")
     cleanup = world.cleanup()
     try:
         eventually(lambda: world.client.discover().failed)
@@ -345,15 +345,7 @@ def test_a_refused_read_deletes_nothing(world, control_plane, unreadable):
     resources = {"generaterequests", "configmaps", "secrets", "serviceaccounts", "clusterpolicies"}
     allowed = sorted(resources - {unreadable})
     user = world.namespace
-    world.make(
-        CLUSTER_ROLE, user, rules=[{"apiGroups": ["*"], "resources": allowed, "verbs": ["*"]}]
-    )
-    world.make(
-        Kind(CLUSTER_ROLE.api_version, "ClusterRoleBinding"),
-        user,
-        roleRef={"kind": "ClusterRole", "name": user},
-        subjects=[{"kind": "User", "name": user}],
-    )
+    grant(world.client, user, [allow("*", "*", " ".join(allowed))])
     with Client.connect(control_plane.kubeconfig_for(user=user)) as client:
         eventually(lambda: client.get(CONFIG_MAP, made.key), ignore=Forbidden)
         with pytest.raises(Forbidden, match=unreadable):

@@ -1,7 +1,9 @@
 import pytest
 import yaml
+from builders import manifest
 
 from kubeloop.controllers.crdsync import SchemaRegistry
+from kubeloop.controllers.kyverno.kinds import CLUSTER_POLICY
 from kubeloop.controllers.kyverno.mutation_check import check_mutations
 from kubeloop.policy import compile_policy
 from kubeloop.testing import eventually
@@ -20,14 +22,8 @@ def check(registry):
     def check(kinds, mutate, rest="{}", **spec):
         match = {"any": [{"resources": {"kinds": kinds.split()}}]}
         rule = {"name": "r", "match": match, "mutate": yaml.safe_load(mutate)}
-        policy = compile_policy(
-            {
-                "apiVersion": "kyverno.io/v1",
-                "kind": "ClusterPolicy",
-                "metadata": {"name": "p"},
-                "spec": {"rules": [rule | yaml.safe_load(rest)], **spec},
-            }
-        )
+        rules = [rule | yaml.safe_load(rest)]
+        policy = compile_policy(manifest(CLUSTER_POLICY, "p", spec={"rules": rules, **spec}))
         assert policy.rules, policy.problems
         return check_mutations(policy, registry)
 

@@ -1,13 +1,14 @@
 import threading
 
+from builders import manifest
+
 from kubeloop import Client, Stop
 from kubeloop.controllers.kyverno.webhook_cleaner import MUTATING, Configuration, WebhookCleaner
 from kubeloop.testing import eventually
 
 
 def configuration(client, name, **metadata):
-    head = {"apiVersion": MUTATING.api_version, "kind": MUTATING.kind}
-    client.create({**head, "metadata": {"name": name, **metadata}})
+    client.create(manifest(MUTATING, name, metadata))
     return Configuration(MUTATING, name)
 
 

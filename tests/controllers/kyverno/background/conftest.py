@@ -1,5 +1,10 @@
 import pytest
-from background_support import NAMESPACE, Program, World, manifest
+from background_support import (
+    NAMESPACE,
+    Program,
+    World,
+)
+from builders import manifest
 
 from kubeloop.controllers.kyverno import crds
 from kubeloop.testing import ControlPlane

@@ -9,8 +9,8 @@ from background_support import (
     Program,
     allow,
     grant,
-    manifest,
 )
+from builders import crd
 
 from kubeloop import Key, Kind
 from kubeloop.testing import eventually
@@ -76,6 +76,27 @@ def test_a_schema_error_in_a_mutation_names_its_field(world):
     assert "metadata.lables" in world.ready(False)
 
 
+def test_an_unknown_field_is_logged_once_for_each_generation(world):
+    def warnings():
+        world.catch_up()
+        return world.program.log().count(f"policy {world.name}, rule rule: generate.synchronise: ")
+
+    world.policy(world.rule(synchronise=True))
+    world.client.patch(world.policy_kind, world.policy_key, {"metadata": {"labels": {"a": "b"}}})
+    assert warnings() == 1
+    world.policy(world.rule(synchronise=True, value="2"))
+    assert warnings() == 2
+
+
+@pytest.mark.parametrize("sync", [False, True])
+def test_a_rule_whose_name_fits_no_label_is_refused_and_can_be_renamed(world, sync):
+    world.put_policy(world.rule(name="two words", synchronize=sync))
+    assert "two words" in world.ready(False).removeprefix("rule two words: ")
+    world.trigger()
+    world.policy(world.rule(synchronize=sync, generateExisting=True))
+    world.becomes("1")
+
+
 def test_missing_rbac_is_reported_and_heals_with_no_trigger_lost(world):
     account = Kind("v1", "ServiceAccount")
     world.put_policy(world.rule(kind="ServiceAccount", data={}))
@@ -101,16 +122,8 @@ def test_a_kind_that_comes_later_works_without_a_restart(world, plane):
     kind = Kind("example.test/v1", "Late")
     world.put_policy(world.rule(match=world.match("example.test/v1/Late")))
     assert "no kind" in world.ready(False)
-    schema = {"openAPIV3Schema": {"type": "object"}}
-    spec = {
-        "group": kind.group,
-        "scope": "Namespaced",
-        "names": {"kind": "Late", "plural": "lates"},
-        "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
-    }
-    definition = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
-    plane.install_crds(manifest(definition, "lates.example.test", spec=spec))
-    world.client.create(manifest(kind, world.key("a"), {"trigger": ""}))
+    plane.install_crds(crd(kind))
+    world.trigger_of(kind)
     world.becomes("1")
     world.ready(True)
 
@@ -151,7 +164,8 @@ def test_a_rule_that_breaks_keeps_what_it_generated(world):
 
 def test_a_tenant_cannot_generate_elsewhere_or_call_a_service(world):
     as_tenant(world)
-    call = {"context": [{"name": "x", "apiCall": {"service": {"url": "http://127.0.0.1:1"}}}]}
+    service = {"url": f"http://{world.program.address('debug')}/debug/status.json"}
+    call = {"context": [{"name": "x", "apiCall": {"service": service}}]}
     world.put_policy(
         world.rule(name="away", namespace=world.vault),
         world.rule(name="call", value="{{ x }}", also=call),

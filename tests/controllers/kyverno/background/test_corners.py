@@ -1,15 +1,10 @@
 """Where two features of standalone mode meet."""
 
-from background_support import CONFIG_MAP, NAME, SECRET, World, manifest
-
-from kubeloop import Kind
-
-QUOTA = Kind("v1", "ResourceQuota")
+from background_support import CONFIG_MAP, NAME, QUOTA, SECRET, World
 
 
 def test_a_filtered_object_fires_no_rule_when_it_is_deleted(world):
-    filters = {"resourceFilters": f"[ConfigMap,{world.name},hidden]"}
-    world.client.apply(manifest(CONFIG_MAP, "kyverno/kyverno", data=filters))
+    world.hide("ConfigMap", "hidden")
     world.policy(world.rule(match=world.match(operations=["DELETE"])))
     for name in ("hidden", "a"):
         world.trigger(name)
@@ -47,8 +42,8 @@ def test_a_copy_stays_when_its_trigger_comes_to_name_a_source_that_is_missing(wo
 
 def test_what_a_change_of_status_generated_is_repaired(world):
     world.policy(world.rule(match=world.match("ResourceQuota/status"), synchronize=True))
-    quota = world.client.create(manifest(QUOTA, world.key("a"), {"trigger": ""}))
-    world.client.patch(QUOTA, quota.key, {"status": {"used": {"pods": "1"}}}, subresource="status")
+    world.trigger_of(QUOTA)
+    world.write_status()
     world.becomes("1")
     world.set("a", value="edited")
     world.stays("1")

@@ -5,7 +5,14 @@ import os
 import random
 
 import pytest
-from background_support import CONFIG_MAP, LEASE, NAME, SECRET, Program, World
+from background_support import (
+    CONFIG_MAP,
+    LEASE,
+    NAME,
+    SECRET,
+    Program,
+    World,
+)
 
 from kubeloop.client import AlreadyExists, NotFound
 from kubeloop.testing import eventually

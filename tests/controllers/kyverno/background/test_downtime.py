@@ -2,12 +2,18 @@
 
 import json
 
-from background_support import CONFIG_MAP, PREFIX, SECRET, World, manifest
+from background_support import (
+    CONFIG_MAP,
+    NAMESPACE,
+    PREFIX,
+    QUOTA,
+    SECRET,
+    World,
+)
 
 from kubeloop import Kind
 from kubeloop.testing import eventually
 
-QUOTA = Kind("v1", "ResourceQuota")
 NETWORK_POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy")
 
 
@@ -38,17 +44,16 @@ def test_triggers_and_downstream_of_a_synchronized_rule_converge(world):
 
 def test_a_rule_that_runs_once_serves_only_what_is_new(world):
     for name in ("older", "changed", "status"):
-        world.client.create(manifest(QUOTA, world.key(name), {"trigger": ""}))
+        world.trigger_of(QUOTA, name)
     world.policy(world.rule(match=world.match("ResourceQuota"), value="{{ request.operation }}"))
-    world.client.create(manifest(QUOTA, world.key("served"), {"trigger": ""}))
+    world.trigger_of(QUOTA, "served")
     world.becomes("CREATE", "served")
     world.delete(SECRET, "served")
-    status = {"status": {"used": {"pods": "1"}}}
     with world.program.down():
-        world.client.create(manifest(QUOTA, world.key("new"), {"trigger": ""}))
+        world.trigger_of(QUOTA, "new")
         world.client.patch(QUOTA, world.key("changed"), {"spec": {"hard": {"pods": "1"}}})
         for name in ("new", "status", "served"):
-            world.client.patch(QUOTA, world.key(name), status, subresource="status")
+            world.write_status(name)
     world.catch_up()
     names = [secret.name for secret in world.client.list(SECRET, namespace=world.name)]
     assert {name: world.value(name) for name in names} == {"new": "CREATE", "changed": "UPDATE"}
@@ -148,7 +153,7 @@ def test_a_record_of_the_first_format_is_read(world):
         "checkpoints": {"ConfigMap": {"version": 2, "time": 1798000001, "known": {"u": "d"}}},
         "accepted": {"name": "rule"},
     }
-    home = world.client.get(Kind("v1", "Namespace"), "kyverno").uid
+    home = world.client.get(NAMESPACE, "kyverno").uid
     stored = {"format": 1, "policy": world.name, "uid": "u", "generation": 1, "home": home}
     with world.program.down():
         world.delete_policy(wait=False)

@@ -1,6 +1,7 @@
 """Which events pass for the controller's own doing."""
 
-from background_support import SECRET, manifest
+from background_support import SECRET
+from builders import manifest
 
 from kubeloop import Object
 from kubeloop.controllers.kyverno.background.own_writes import OwnWrites

@@ -1,7 +1,12 @@
 """What each change does to a generated object, with and without `synchronize`."""
 
 import pytest
-from background_support import CONFIG_MAP, PREFIX, SECRET, manifest
+from background_support import (
+    CONFIG_MAP,
+    PREFIX,
+    SECRET,
+)
+from builders import manifest
 
 from kubeloop import Kind
 

@@ -4,28 +4,24 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from background_support import CONFIG_MAP, NAME, NAMESPACE, SECRET, manifest
+from background_support import (
+    CONFIG_MAP,
+    NAME,
+    NAMESPACE,
+    QUOTA,
+    SECRET,
+)
 
-from kubeloop import Kind
+from kubeloop.controllers.kyverno.background.own_writes import MANAGER
 from kubeloop.testing import eventually
 
-QUOTA = Kind("v1", "ResourceQuota")
 COUNT = json.dumps([{"op": "add", "path": "/metadata/finalizers/-", "value": "a.test/x"}])
 
 
-def quota(world):
-    return world.client.create(manifest(QUOTA, world.key("a"), {"trigger": ""}))
-
-
-def write_status(world):
-    status = {"status": {"used": {"pods": "1"}}}
-    world.client.patch(QUOTA, world.key("a"), status, subresource="status")
-
-
 def test_an_older_trigger_is_untouched_until_it_really_changes(world):
-    quota(world)
+    world.trigger_of(QUOTA)
     world.policy(world.rule(match=world.match("ResourceQuota")))
-    write_status(world)
+    world.write_status()
     world.stays(None)
     world.client.patch(QUOTA, world.key("a"), {"spec": {"hard": {"pods": "2"}}})
     world.becomes("1")
@@ -33,9 +29,9 @@ def test_an_older_trigger_is_untouched_until_it_really_changes(world):
 
 def test_a_rule_on_the_status_fires_only_for_the_status(world):
     world.policy(world.rule(match=world.match("ResourceQuota/status")))
-    quota(world)
+    world.trigger_of(QUOTA)
     world.stays(None)
-    write_status(world)
+    world.write_status()
     world.becomes("1")
 
 
@@ -99,7 +95,7 @@ def test_its_own_writes_fire_only_the_rules_that_ask_for_them(world, skip):
     first = world.rule(name="first", kind="ConfigMap", match=world.match("ResourceQuota"))
     first["generate"]["data"] = {"metadata": {"labels": {"trigger": ""}}}
     world.policy(first, world.rule(also={"skipBackgroundRequests": skip}))
-    quota(world)
+    world.trigger_of(QUOTA)
     eventually(lambda: world.get(kind=CONFIG_MAP))
     world.stays(None if skip else "1")
 
@@ -120,12 +116,23 @@ def test_a_namespace_selector_sees_a_label_that_was_set_a_moment_ago(world):
 
 
 def test_a_filtered_object_is_no_trigger(world):
-    filters = {"resourceFilters": f"[ConfigMap,{world.name},hidden]"}
-    world.client.apply(manifest(CONFIG_MAP, "kyverno/kyverno", data=filters))
+    world.hide("ConfigMap", "hidden")
     world.policy(world.rule())
     world.catch_up()
     world.trigger("hidden")
     world.trigger()
+    world.becomes("1")
+    world.stays(None, "hidden")
+
+
+def test_a_filter_on_the_status_hides_only_the_writes_to_it(world):
+    world.hide("ResourceQuota/status", "hidden")
+    world.policy(world.rule(match=world.match("ResourceQuota/*")))
+    for name in ("hidden", "a"):
+        world.trigger_of(QUOTA, name)
+        world.becomes("1", name)
+        world.delete(SECRET, name)
+        world.write_status(name)
     world.becomes("1")
     world.stays(None, "hidden")
 
@@ -138,7 +145,7 @@ def test_a_terminating_namespace_ends_the_work_without_an_error(world):
     world.client.delete(NAMESPACE, target)
     world.delete(SECRET, f"{target}/a")
     world.stays(None, f"{target}/a")
-    assert world.errors() == ""
+    assert world.program.metric("kyverno_policy_results_total", **failed(world)) == 0
 
 
 def test_many_triggers_that_patch_one_target_all_land(world):
@@ -186,17 +193,26 @@ def test_a_trigger_that_cannot_be_served_is_given_up_and_spares_the_others(world
 
 
 def test_a_subresource_is_what_is_read_and_written(world):
-    quota(world)
+    world.trigger_of(QUOTA)
     rule = world.mutation({"status": {"used": {"pods": "7"}}})
     rule["mutate"]["targets"][0].update(kind="ResourceQuota/status", name="a")
     world.policy(rule)
     world.trigger()
     eventually(lambda: world.get(kind=QUOTA).at("status", "used") == {"pods": "7"})
+    writers = world.get(kind=QUOTA)["metadata"]["managedFields"]
+    assert [one["manager"] for one in writers if one.get("subresource")] == [MANAGER]
 
 
-def test_a_value_that_the_server_rejects_reaches_no_event_or_log(world):
-    world.policy(world.rule(data={"metadata": {"labels": {"a": "{{ request.object.data.word }}"}}}))
-    world.trigger(word="open sesame")
-    assert "metadata.labels: Invalid value" in eventually(world.errors)
-    eventually(lambda: "Invalid value" in world.program.log())
+@pytest.mark.parametrize("shape", ["string", "map"])
+def test_a_value_that_the_server_rejects_reaches_no_event_or_log(world, shape):
+    labelled = {"metadata": {"labels": {"a": "{{ request.object.data.word }}"}}}
+    if shape == "string":
+        world.policy(world.rule(data=labelled))
+        world.trigger(word="open sesame")
+    else:
+        spec = {"selector": {"matchLabels": {"a": "b"}}, "template": labelled}
+        world.policy(world.rule(apiVersion="apps/v1", kind="Deployment", data={"spec": spec}))
+        world.trigger(word="sesame")
+    assert "metadata.labels: Invalid value: " in eventually(world.errors)
+    eventually(lambda: "Invalid value" in world.program.log().partition(world.name)[2])
     assert "sesame" not in world.errors() + world.program.log()

@@ -2,49 +2,23 @@
 
 import pytest
 from background_support import (
+    CHART,
     CONFIG_MAP,
     NAME,
     NAMESPACE,
     PREFIX,
     Program,
     World,
-    allow,
-    grant,
-    manifest,
+    grant_as_the_chart,
 )
+from builders import manifest
 
-from kubeloop import Kind
+from kubeloop import Key, Kind
 from kubeloop.controllers.kyverno import crds
 from kubeloop.testing import ControlPlane, eventually
 
-CHART = """--disableMetrics=false --otelConfig=prometheus --metricsPort=8000 --resyncPeriod=15m
---enableConfigMapCaching=true --controllerRuntimeMetricsAddress=:8080 --enableDeferredLoading=true
---maxAPICallResponseLength=2000000 --apiCallTimeout=30s --maxGlobalContextEntries=0
---loggingFormat=text --v=2 --omitEvents=PolicyApplied,PolicySkipped --enablePolicyException=false
---enableReporting=validate,mutate,mutateExisting,imageVerify,generate"""
-USER, READ, WRITE = "chart", "get list watch", "create update patch delete"
-KYVERNOS = "policies clusterpolicies updaterequests globalcontextentries"
+USER = "chart"
 OTHERS = ("clusterpolicies", "policies", "policyexceptions", "globalcontextentries")
-
-
-def grant_as_the_chart(client):
-    """Of the kinds that it may write, and that `view` lets it read, these tests use one."""
-    ours = " ".join(f"{name} {name}/status" for name in KYVERNOS.split())
-    rules = [
-        allow("get", "apiextensions.k8s.io", "customresourcedefinitions"),
-        allow(f"{READ} {WRITE}", "kyverno.io", f"{ours} policyexceptions"),
-        allow(READ, "", "namespaces configmaps"),
-        allow(WRITE, "", "configmaps"),
-        *(allow(f"{READ} create patch update", group, "events") for group in ("", "events.k8s.io")),
-    ]
-    grant(client, USER, rules)
-    lease = allow("get update patch delete", "coordination.k8s.io", "leases")
-    rules = [
-        allow("create", "coordination.k8s.io", "leases"),
-        lease | {"resourceNames": ["kyverno-background-controller"]},
-        allow(f"{READ} create", "", "secrets"),
-    ]
-    grant(client, USER, rules, "kyverno")
 
 
 @pytest.fixture(scope="module", params=["v2", "v1beta1", "upstream v2", "upstream v1beta1"])
@@ -61,7 +35,7 @@ def setting(request, tmp_path_factory):
     with ControlPlane() as plane, plane.client() as client:
         plane.install_crds(*definitions)
         client.create(manifest(NAMESPACE, "kyverno"))
-        grant_as_the_chart(client)
+        grant_as_the_chart(client, USER)
         logs, kubeconfig = tmp_path_factory.mktemp("logs"), plane.kubeconfig_for(user=USER)
         with Program(plane, logs, *CHART.split(), kubeconfig=kubeconfig) as program:
             yield plane, program, Kind(f"kyverno.io/{version}", "UpdateRequest")
@@ -94,7 +68,7 @@ class Admission(World):
 
     def value(self, name="a"):
         copy = self.copy(name)
-        return copy and copy.at("data", "value")
+        return copy and copy.at("data", "value", default="")
 
     def ask(self, trigger, operation="", *, old=None, delete=False, type="generate", **more):
         """`trigger` may be a list. With no operation, it is named as a label would name it."""
@@ -111,8 +85,8 @@ class Admission(World):
         if self.kind.version == "v2" and type == "generate":
             items = [{"rule": "rule", "trigger": r, "deleteDownstream": delete} for r in references]
             spec |= {"rule": "", "resource": {}, "deleteDownstream": False, "ruleContext": items}
-        request = manifest(self.kind, "kyverno/x", {PREFIX + "policy-name": self.name}, spec=spec)
-        request["metadata"] |= {"name": "", "generateName": "ur-"}
+        metadata = {"generateName": "ur-", "labels": {PREFIX + "policy-name": self.name}}
+        request = manifest(self.kind, Key("kyverno", ""), metadata, spec=spec)
         status = {"status": {"state": "Pending", **more}}
         key = self.client.create(request).key
         return self.client.patch(self.kind, key, status, subresource="status")
@@ -238,7 +212,7 @@ def test_it_adopts_what_kyverno_generated_under_either_form_of_label(world):
     for name, own in [("a", {"trigger-uid": world.trigger("a").uid}), ("b", {"trigger-name": "b"})]:
         labels = {PREFIX + label: value for label, value in (common | own).items()}
         labels["app.kubernetes.io/managed-by"] = "kyverno"
-        world.client.create(manifest(CONFIG_MAP, world.key(f"copy-of-{name}"), labels))
+        world.client.create(manifest(CONFIG_MAP, world.key(f"copy-of-{name}"), {"labels": labels}))
     world.trigger("b")
     world.policy(world.rule(synchronize=True))
     world.becomes("1", "a")

@@ -10,49 +10,42 @@ from types import SimpleNamespace
 
 import pytest
 import trustme
+from builders import manifest
 from prometheus_client import CollectorRegistry
 
-from kubeloop import Client, Manager
+from kubeloop import Client, Key, Manager
 from kubeloop.controllers.kyverno import crds
 from kubeloop.controllers.kyverno.services import QueryCounter, ServiceOptions, start_services
 from kubeloop.testing import ControlPlane, eventually
 
 
 @pytest.fixture(scope="package")
-def plane():
+def control_plane():
     with ControlPlane() as plane:
         plane.install_crds(*crds.load())
         yield plane
 
 
 @pytest.fixture
-def admin(plane):
-    with plane.client() as client:
-        yield client
-
-
-@pytest.fixture
-def home(admin):
+def home(kube_namespace):
     """The controller's own namespace."""
-    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"generateName": "home-"}}
-    return admin.create(namespace).name
+    return kube_namespace
 
 
 @pytest.fixture
-def put(admin, home):
+def put(kube_client, home):
     """Applies an object, by default at home. Those of Kyverno's kinds go after the test."""
     made = {}
 
     def put(kind, name, *, namespace=home, labels=None, **fields):
-        metadata = {"namespace": namespace, "name": name, "labels": labels}
-        obj = admin.apply({"apiVersion": kind[0], "kind": kind[1], "metadata": metadata, **fields})
+        obj = kube_client.apply(manifest(kind, Key(namespace, name), {"labels": labels}, **fields))
         made[obj.kind, obj.key] = obj.kind.group == "kyverno.io"
         return obj
 
     yield put
     for (kind, key), disturbs in made.items():
-        if disturbs and key in [obj.key for obj in admin.list(kind)]:
-            admin.delete(kind, key)
+        if disturbs and key in [obj.key for obj in kube_client.list(kind)]:
+            kube_client.delete(kind, key)
 
 
 @pytest.fixture
@@ -63,10 +56,10 @@ def options(tmp_path):
 
 
 @pytest.fixture
-def start(plane, home, options, in_background):
+def start(control_plane, home, options, in_background):
     """Runs the services, and gives them along with `manager` and `samples(name, **labels)`."""
 
-    def start(kubeconfig=plane.kubeconfig, events=None, **changes):
+    def start(kubeconfig=control_plane.kubeconfig, events=None, **changes):
         registry, queries = CollectorRegistry(), QueryCounter()
         client = Client.connect(kubeconfig, registry=registry, on_call=queries)
         manager = Manager(client, events=events)

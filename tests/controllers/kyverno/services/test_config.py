@@ -32,7 +32,9 @@ def test_filters_hide_what_they_name_and_a_bad_one_spoils_no_other(start, put, c
     assert caplog.text.count("[a/b/c/d/e,*,*] is ignored") == 1
 
 
-def test_settings_follow_the_config_map_as_it_comes_changes_and_goes(start, put, admin, caplog):
+def test_settings_follow_the_config_map_as_it_comes_changes_and_goes(
+    start, put, kube_client, caplog
+):
     services = start(config_name="mine", deferred_loading=False, tenant_service_calls=True)
     flags = {"deferred_loading": False, "tenant_service_calls": True}
     assert services.settings() == Settings(**flags)
@@ -46,13 +48,13 @@ def test_settings_follow_the_config_map_as_it_comes_changes_and_goes(start, put,
     eventually(lambda: all(f"{key} in the ConfigMap" in caplog.text for key in bad))
     assert services.settings() == Settings(max_context_size=1000, **flags)
 
-    admin.delete(CONFIG_MAP, made.key)
+    kube_client.delete(CONFIG_MAP, made.key)
     eventually(lambda: services.settings() == Settings(**flags))
     assert not services.config.filtered(POD, "shop", "a")
 
 
 def test_exceptions_count_only_in_the_chosen_namespace_and_only_if_sound(
-    start, put, admin, home, caplog
+    start, put, kube_client, home, caplog
 ):
     def exempt(name, namespace, kind="Pod"):
         rules = [{"policyName": "p", "ruleNames": ["*"]}]
@@ -68,7 +70,7 @@ def test_exceptions_count_only_in_the_chosen_namespace_and_only_if_sound(
     assert f"{home}/bad" in caplog.text
 
     exempt("bad", home)
-    admin.delete(EXCEPTION, here.key)
+    kube_client.delete(EXCEPTION, here.key)
     eventually(lambda: names(one) == ["bad"])
 
 
@@ -78,7 +80,7 @@ def policy(home):
 
 
 @pytest.fixture
-def events(admin, home):
+def events(kube_client, home):
     return lambda: {
         (
             event["reportingComponent"],
@@ -86,7 +88,7 @@ def events(admin, home):
             event.at("related", "name"),
             f"{event['type']} {event['reason']} {event['action']}: {event['message']}",
         )
-        for event in admin.list(EVENT, namespace=home)
+        for event in kube_client.list(EVENT, namespace=home)
     }
 
 
@@ -94,7 +96,7 @@ def test_events_have_kyvernos_words(start, put, policy, events):
     made = put(CONFIG_MAP, "kyverno", data={"generateSuccessEvents": "true"})
     report = start().events
     report.generated(policy, "r", made)
-    report.mutated(policy, "r", made.to_dict())
+    report.mutated(policy, made.to_dict())
     report.failed(policy, "r", made, "no room", generates=False)
     report.failed(policy, "", None, "no kind", generates=True)
 
@@ -124,6 +126,6 @@ def test_the_config_map_and_the_flag_choose_the_events(start, put, policy, data,
     # With no room in the queue, each Event that is wanted is counted at once.
     services = start(events=EventOptions(max_queued=0), omit_events=frozenset(omitted))
     services.events.generated(policy, "r", made)
-    services.events.mutated(policy, "r", made)
+    services.events.mutated(policy, made)
     services.events.failed(policy, "r", made, "no room", generates=True)
     assert services.total("kyverno_events_dropped_total") == count

@@ -25,14 +25,14 @@ SPECS = {
 
 
 @pytest.mark.parametrize("crd", crds.load(), ids=lambda crd: crd["spec"]["names"]["plural"])
-def test_nothing_is_pruned_in_any_version(crd, put, admin):
+def test_nothing_is_pruned_in_any_version(crd, put, kube_client):
     name = crd["spec"]["names"]["kind"]
     for version in crd["spec"]["versions"]:
         made = put(Kind(f"kyverno.io/{version['name']}", name), version["name"], spec=SPECS[name])
         assert made["spec"] == SPECS[name]
         if name != "PolicyException":
             status = {"state": "Pending", "rulecount": {"generate": 1}}
-            assert admin.update_status({**made, "status": status})["status"] == status
+            assert kube_client.update_status({**made, "status": status})["status"] == status
 
 
 def test_the_outline_is_checked(put):

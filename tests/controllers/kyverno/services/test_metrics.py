@@ -116,14 +116,16 @@ def test_many_namespaces_make_a_bounded_number_of_series_and_no_run_is_lost(star
     assert counts[-1].labels["resource_namespace"] == "(other)"
 
 
-def test_each_rule_is_listed_and_each_change_of_a_spec_is_counted(start, put, admin, home):
+def test_each_rule_is_listed_and_each_change_of_a_spec_is_counted(start, put, kube_client, home):
     def changes():
         return {one.labels["policy_change_type"]: one.value for one in services.samples(CHANGES)}
 
     services = start()
     put(POLICY, "p", spec={"background": False, "rules": [VALIDATE]})
     made = put(POLICY, "p", spec={"background": False, "rules": [VALIDATE, GENERATE]})
-    admin.update_status({**made, "status": {"conditions": [{"type": "Ready", "status": "True"}]}})
+    kube_client.update_status(
+        {**made, "status": {"conditions": [{"type": "Ready", "status": "True"}]}}
+    )
 
     rules = eventually(lambda: services.samples(RULES, status_ready="true", policy_namespace=home))
     assert [(one.labels["rule_name"], one.labels["rule_type"], one.value) for one in rules] == [
@@ -132,7 +134,7 @@ def test_each_rule_is_listed_and_each_change_of_a_spec_is_counted(start, put, ad
     ]
     modes = {"policy_validation_mode": "enforce", "policy_background_mode": "false"}
     assert services.total(RULES, policy_type="namespaced", **modes) == 2
-    admin.delete(POLICY, made.key)
+    kube_client.delete(POLICY, made.key)
     eventually(lambda: changes() == {"created": 1, "updated": 1, "deleted": 1})
     assert services.samples(RULES) == []
 

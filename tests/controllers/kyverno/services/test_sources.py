@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from background_support import allow, grant
 
 from kubeloop import Key, Kind
 from kubeloop.policy import LookupFailed
@@ -10,7 +11,6 @@ from kubeloop.testing import eventually
 
 CONFIG_MAP = Kind("v1", "ConfigMap")
 ENTRY = Kind("kyverno.io/v2", "GlobalContextEntry")
-RBAC = "rbac.authorization.k8s.io/v1"
 
 
 def fails(read, said):
@@ -73,7 +73,7 @@ def test_an_api_call_gives_the_servers_json_or_its_reason(start, put, home):
 
 
 def test_a_watched_entry_follows_its_objects_and_ends_its_watch_when_it_goes(
-    start, put, entry, admin, home
+    start, put, entry, kube_client, home
 ):
     put(CONFIG_MAP, "b")
     watched = {"version": "v1", "resource": "configmaps", "namespace": home}
@@ -89,7 +89,7 @@ def test_a_watched_entry_follows_its_objects_and_ends_its_watch_when_it_goes(
 
     informer = {"informer": f"v1 ConfigMap (in {home})"}
     assert services.total("kubeloop_informer_objects", **informer) == 2
-    admin.delete(ENTRY, made.key)
+    kube_client.delete(ENTRY, made.key)
     fails(lambda: read("maps", ""), "maps: it does not exist")
     eventually(lambda: not services.samples("kubeloop_informer_objects", **informer))
 
@@ -138,33 +138,25 @@ def test_a_broken_entry_says_why_and_spares_the_others(start, entry):
     eventually(lambda: read("neither", ""), ignore=LookupFailed)
 
 
-def test_the_limit_keeps_the_oldest_entries_and_makes_room_when_one_goes(start, entry, admin):
+def test_the_limit_keeps_the_oldest_entries_and_makes_room_when_one_goes(start, entry, kube_client):
     first, _ = (entry(name, apiCall={"urlPath": "/version"}) for name in "ab")
     read = start(max_global_entries=1).sources.global_entry
     assert read("a", "")
     fails(lambda: read("b", ""), "maxGlobalContextEntries allows only 1")
-    admin.delete(ENTRY, first.key)
+    kube_client.delete(ENTRY, first.key)
     eventually(lambda: read("b", ""), ignore=LookupFailed)
 
 
-def test_an_entry_that_may_not_be_listed_is_a_failure_until_it_may(start, put, entry, plane, home):
-    def allow(*resources):
-        verbs = ["get", "list", "watch"]
-        rules = [
-            {"apiGroups": [""], "resources": ["configmaps", *resources], "verbs": verbs},
-            {"apiGroups": ["kyverno.io"], "resources": ["*"], "verbs": verbs},
-        ]
-        put(Kind(RBAC, "ClusterRole"), home, namespace="", rules=rules)
-
-    allow()
-    binding = {"roleRef": {"kind": "ClusterRole", "name": home}}
-    subjects = [{"kind": "User", "name": home}]
-    put(Kind(RBAC, "ClusterRoleBinding"), home, namespace="", subjects=subjects, **binding)
+def test_an_entry_that_may_not_be_listed_is_a_failure_until_it_may(
+    start, entry, control_plane, kube_client, home
+):
+    read = "get list watch"
+    grant(kube_client, home, [allow(read, "", "configmaps"), allow(read, "kyverno.io", "*")])
     entry("pods", kubernetesResource={"version": "v1", "resource": "pods"})
-    services = start(plane.kubeconfig_for(user=home))
+    services = start(control_plane.kubeconfig_for(user=home))
 
     eventually(lambda: services.total("kubeloop_informer_errors_total", informer="v1 Pod"))
     fails(lambda: services.sources.global_entry("pods", ""), "cannot list resource")
     assert not any("Pod" in one["name"] for one in services.manager.status()["informers"])
-    allow("pods")
+    grant(kube_client, home, [allow(read, "", "pods")])
     eventually(lambda: services.sources.global_entry("pods", "") == [], ignore=LookupFailed)

@@ -1,4 +1,4 @@
-"""Runs kubeloop-background-controller as a process, and makes small policies and their objects.
+"""Small policies and their objects.
 
 Unless a test says otherwise, a trigger is a ConfigMap labelled `trigger`, and what it generates is
 a Secret of the same name, all in the test's own namespace.
@@ -6,129 +6,22 @@ a Secret of the same name, all in the test's own namespace.
 
 import base64
 import contextlib
-import json
-import re
-import subprocess
-import sys
-import urllib.request
 import uuid
+
+from builders import manifest
 
 from kubeloop import Key, Kind
 from kubeloop.client import NotFound
 from kubeloop.controllers import get_condition
 from kubeloop.testing import eventually
 
+from .program import PATIENCE
+
 CLUSTER_POLICY, POLICY = Kind("kyverno.io/v1", "ClusterPolicy"), Kind("kyverno.io/v1", "Policy")
 CONFIG_MAP, SECRET = Kind("v1", "ConfigMap"), Kind("v1", "Secret")
-NAMESPACE, LEASE = Kind("v1", "Namespace"), Kind("coordination.k8s.io/v1", "Lease")
-RBAC = "rbac.authorization.k8s.io/v1"
+NAMESPACE, QUOTA = Kind("v1", "Namespace"), Kind("v1", "ResourceQuota")
 PREFIX = "generate.kyverno.io/"
 NAME = "{{ request.object.metadata.name }}"
-PATIENCE = 60
-
-
-def manifest(kind, key, labels=None, **fields):
-    metadata = Key.parse(str(key))._asdict() | ({"labels": labels} if labels else {})
-    return {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, **fields}
-
-
-def grant(client, user, rules, namespace=""):
-    role, name = "Role" if namespace else "ClusterRole", f"{user}-{uuid.uuid4().hex[:6]}"
-    client.create(manifest(Kind(RBAC, role), Key(namespace, name), rules=rules))
-    return client.create(
-        manifest(
-            Kind(RBAC, f"{role}Binding"),
-            Key(namespace, name),
-            roleRef={"apiGroup": "rbac.authorization.k8s.io", "kind": role, "name": name},
-            subjects=[{"kind": "User", "name": user}],
-        )
-    )
-
-
-def allow(verbs, group, resources):
-    return {"verbs": verbs.split(), "apiGroups": [group], "resources": resources.split()}
-
-
-class Program:
-    """It can be started and ended any number of times."""
-
-    def __init__(self, plane, folder, *flags, kubeconfig=None, **environment):
-        self._command = [
-            *(sys.executable, "-m", "kubeloop.cmd.background_controller", *flags),
-            *("--metricsAddress=127.0.0.1:0", "--debugAddress=127.0.0.1:0"),
-            f"--kubeconfig={kubeconfig or plane.kubeconfig}",
-        ]
-        # One identity for all its lives, so that it need not wait out its own Lease.
-        self.identity = environment.setdefault("KYVERNO_POD_NAME", "only")
-        self._environment = plane.environment() | environment
-        self._folder, self._log, self.process = folder, None, None
-
-    def start(self):
-        self._log = self._folder / f"{uuid.uuid4().hex}.log"
-        with self._log.open("w") as log:
-            self.process = subprocess.Popen(self._command, env=self._environment, stderr=log)
-        return self
-
-    def stop(self):
-        self.process.terminate()
-        assert self.process.wait(PATIENCE) == 0, self.log()
-        assert "Traceback" not in self.log(), self.log()
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-
-    def __enter__(self):
-        return self.start()
-
-    def __exit__(self, kind, error, traceback):
-        print(self.log())
-        if self.process.poll() is None:
-            self.stop()
-
-    @contextlib.contextmanager
-    def down(self):
-        self.settle()
-        self.stop()
-        yield
-        self.start()
-
-    def log(self):
-        return self._log.read_text()
-
-    def fetch(self, endpoint, path):
-        def address():
-            assert self.process.poll() is None, self.log()
-            return re.search(rf"{endpoint}.*?(127\.0\.0\.1:\d+)", self.log())
-
-        with urllib.request.urlopen(f"http://{eventually(address)[1]}{path}") as answer:
-            return answer.read().decode()
-
-    def status(self):
-        return json.loads(self.fetch("debug", "/debug/status.json"))
-
-    def metric(self, name, **labels):
-        wanted = [f'{label}="{value}"' for label, value in labels.items()]
-        lines = self.fetch("metrics", "/metrics").splitlines()
-        chosen = [x for x in lines if re.match(rf"{name}\W", x) and all(w in x for w in wanted)]
-        return sum(float(line.split()[-1]) for line in chosen)
-
-    def watched(self):
-        return {informer["name"] for informer in self.status()["informers"]}
-
-    def settle(self):
-        """Wait until it leads and has done all that it has heard of."""
-
-        def progress():
-            status = self.status()
-            controllers = [r["status"] for r in status["runnables"] if r["needs_lease"]]
-            assert status["state"] == "running"
-            assert all(c["state"] == "running" for c in controllers)
-            assert not any(c["depth"] or c["running"] for c in controllers)
-            assert not any(sum(i["backlogs"].values()) for i in status["informers"])
-            return [c["results"] for c in controllers]
-
-        eventually(lambda: progress() == progress(), timeout=PATIENCE)
 
 
 class World:
@@ -141,8 +34,8 @@ class World:
         self.namespace()
         self.vault = self.namespace("-vault").name
 
-    def namespace(self, suffix="", labels=None):
-        return self.client.create(manifest(NAMESPACE, self.name + suffix, labels))
+    def namespace(self, suffix=""):
+        return self.client.create(manifest(NAMESPACE, self.name + suffix))
 
     def key(self, name):
         return Key.parse(name) if "/" in name else Key(self.name, name)
@@ -212,7 +105,21 @@ class World:
     # Objects.
 
     def trigger(self, name="a", **data):
-        return self.client.create(manifest(CONFIG_MAP, self.key(name), {"trigger": ""}, data=data))
+        return self.trigger_of(CONFIG_MAP, name, data=data)
+
+    def trigger_of(self, kind, name="a", **fields):
+        labelled = {"labels": {"trigger": ""}}
+        return self.client.create(manifest(kind, self.key(name), labelled, **fields))
+
+    def write_status(self, name="a"):
+        """Of a ResourceQuota."""
+        status = {"status": {"used": {"pods": "1"}}}
+        self.client.patch(QUOTA, self.key(name), status, subresource="status")
+
+    def hide(self, kind, name):
+        """Put an object in `resourceFilters`, in place of any other."""
+        filters = {"resourceFilters": f"[{kind},{self.name},{name}]"}
+        self.client.apply(manifest(CONFIG_MAP, "kyverno/kyverno", data=filters))
 
     def edit(self, name="a", **data):
         return self.client.patch(CONFIG_MAP, self.key(name), {"data": data})
@@ -221,7 +128,7 @@ class World:
         self.client.patch(CONFIG_MAP, self.key(name), {"metadata": {"labels": {"trigger": None}}})
 
     def secret(self, name, value="1", labels=None):
-        secret = manifest(SECRET, self.key(name), labels, stringData={"value": value})
+        secret = manifest(SECRET, self.key(name), {"labels": labels}, stringData={"value": value})
         return self.client.create(secret)
 
     def source(self, name="a", value="1"):
@@ -245,7 +152,8 @@ class World:
         return data and {key: base64.b64decode(text).decode() for key, text in data.items()}
 
     def value(self, name="a"):
-        return (self.values(name) or {}).get("value")
+        values = self.values(name)
+        return None if values is None else values.get("value", "")
 
     def becomes(self, value, name="a"):
         """None: there is no such Secret."""
