@@ -6,23 +6,25 @@ import re
 import subprocess
 import sys
 import tempfile
-import urllib.request
 from pathlib import Path
 
 import pytest
 import yaml
-from background_support import CLUSTER_POLICY, CONFIG_MAP, NAME, PATIENCE, SECRET, World, manifest
+from background_support import CLUSTER_POLICY, CONFIG_MAP, NAME, PATIENCE, SECRET, World
+from builders import manifest
 from carvel_support import packages
-from carvel_support.aggregation import API_SERVICE_KEY, GLOBAL_NAMESPACE, free_port
-from carvel_support.controller import ACCOUNT, Tenant
+from carvel_support.aggregation import API_SERVICE_KEY, GLOBAL_NAMESPACE
 from carvel_support.programs import find, search_path, why_missing
+from carvel_support.tenant import ACCOUNT, Tenant
+from http_support import get
 
 from kubeloop import Client, Key, Kind
 from kubeloop.cmd.kubeloop import main
 from kubeloop.controllers.carvel import kinds as carvel
 from kubeloop.controllers.kyverno.gr_cleanup import GENERATE_REQUEST
 from kubeloop.controllers.kyverno.webhook_cleaner import KYVERNOS, MUTATING, VALIDATING
-from kubeloop.testing import ControlPlane, MissingControllerManager, eventually
+from kubeloop.testing import eventually
+from kubeloop.testing.processes import free_port
 
 MANUAL = (Path(__file__).resolve().parents[2] / "docs/deploying.md").read_text()
 EVENT, SERVICE = Kind("events.k8s.io/v1", "Event"), Kind("v1", "Service")
@@ -45,16 +47,11 @@ CREDENTIALS = ["get secrets", "list secrets", "create secrets", "create servicea
 
 
 @pytest.fixture(scope="module")
-def plane(require):
+def plane(start_full_control_plane):
     """It aggregates roles, and checks who may set an owner, as OpenShift does."""
     flags = ["--enable-admission-plugins=OwnerReferencesPermissionEnforcement"]
-    plane = ControlPlane(controller_manager=True, apiserver_flags=flags)
-    try:
-        plane.start()
-    except MissingControllerManager as error:
-        require(False, str(error))
-    yield plane
-    plane.stop()
+    with start_full_control_plane(apiserver_flags=flags) as plane:
+        yield plane
 
 
 @pytest.fixture
@@ -110,7 +107,9 @@ class Installed:
         command = [Path(sys.executable).with_name(*container["command"])]
         command += [self._moved(container, word) for word in container.get("args", ())]
         if container is self.main:
-            command += [*flags, f"--kubeconfig={self._kubeconfig()}"]
+            account = Key(self.namespace, self.pod["serviceAccountName"])
+            kubeconfig = self._plane.kubeconfig_for(service_account=account)
+            command += [*flags, f"--kubeconfig={kubeconfig}"]
         log = self._root / f"{container['name']}.log"
         with log.open("w") as stream:
             process = subprocess.Popen(command, env=environment, stderr=stream)
@@ -122,19 +121,6 @@ class Installed:
             if probe in container:
                 self._passes(process, container, container[probe])
         return process
-
-    def _kubeconfig(self):
-        path = self._plane.kubeconfig_for(token=self._token())
-        config = yaml.safe_load(path.read_text())
-        config["contexts"][0]["context"]["namespace"] = self.namespace
-        path.write_text(yaml.safe_dump(config))
-        return path
-
-    def _token(self):
-        account = Key(self.namespace, self.pod["serviceAccountName"])
-        request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}}
-        answer = self._admin.create_subresource(carvel.SERVICE_ACCOUNT, account, "token", request)
-        return answer["status"]["token"]
 
     def _moved(self, container, text):
         for mount in container.get("volumeMounts", ()):
@@ -154,13 +140,15 @@ class Installed:
             if "exec" in probe:
                 words = [self._moved(container, word) for word in probe["exec"]["command"]]
                 return subprocess.call(words) == 0
-            return self.get(probe["httpGet"]["port"], probe["httpGet"]["path"])
+            return self._get(probe["httpGet"]["port"], probe["httpGet"]["path"]).status == 200
 
         eventually(attempt, timeout=PATIENCE, ignore=OSError)
 
-    def get(self, port, path):
-        with urllib.request.urlopen(f"http://127.0.0.1:{self.ports[port]}{path}") as answer:
-            return answer.read().decode()
+    def _get(self, port, path):
+        return get(f"127.0.0.1:{self.ports[port]}", path)
+
+    def metrics(self):
+        return self._get("metrics", "/metrics").text
 
     def granted(self, questions, namespace=None):
         """Those that the account may do, of "verb resource.group/subresource name"."""
@@ -232,7 +220,7 @@ def test_gr_cleanup_deletes_an_orphan_and_what_it_generated(install, admin):
     process = cleanup.start(cleanup.main, "--metricsHost=127.0.0.1")
     eventually(lambda: not admin.list(GENERATE_REQUEST), timeout=PATIENCE)
     assert not admin.list(CONFIG_MAP, field_selector={"metadata.name": "made"})
-    assert "gr-cleanup" in cleanup.get("metrics", "/metrics")
+    assert "gr-cleanup" in cleanup.metrics()
     cleanup.announces_its_lead()
     stops_unrefused(process)
     admin.delete(policy.kind, policy.key)
@@ -277,7 +265,7 @@ def test_standalone_it_serves_the_default_kinds_and_secrets_only_once_granted(in
         world.trigger()
         world.becomes("1")
         world.delete_policy()
-        assert "kyverno_policy_results_total{" in controller.get("metrics", "/metrics")
+        assert "kyverno_policy_results_total{" in controller.metrics()
         stops_unrefused(process)
     finally:
         admin.delete(wider.kind, wider.key)
@@ -346,7 +334,7 @@ def test_kapp_controller_installs_upgrades_and_removes_a_package(kapp_controller
     tenant.succeeds(packages.republish(tenant, repository, packages.package("2.0.0"), *changed))
     eventually(lambda: tenant.data() == {"version": "2.0.0"}, timeout=PATIENCE)
 
-    assert "kappctrl_app_reconcile_success_total{" in kapp_controller.get("metrics", "/metrics")
+    assert "kappctrl_app_reconcile_success_total{" in kapp_controller.metrics()
 
     for obj in (installed, repository):
         tenant.delete(obj)
