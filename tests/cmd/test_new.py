@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import zipfile
 from pathlib import Path
 
@@ -241,5 +242,8 @@ def test_the_wheel_holds_the_library_alone_and_an_install_of_it_can_scaffold_aga
     assert {"kubeloop/py.typed", "kubeloop/testing/plugin.py"} <= files.keys()
     assert not [name for name in files if re.search(r"/(tests|bench|setup\.py|\.|__pyc)", name)]
 
-    run(tmp_path, "kubeloop.cmd.kubeloop", "new", "again", PYTHONPATH=site)
+    # With -S, or an editable install would supply whatever the wheel lacks.
+    path = os.pathsep.join([str(site), *map(sysconfig.get_path, ("purelib", "platlib"))])
+    again = [sys.executable, "-S", "-m", "kubeloop.cmd.kubeloop", "new", "again"]
+    subprocess.run(again, cwd=tmp_path, env=os.environ | {"PYTHONPATH": path}, check=True)
     assert contents(tmp_path / "again") == files

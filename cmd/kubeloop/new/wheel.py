@@ -56,7 +56,8 @@ def _sources() -> Iterator[Path]:
         yield from _ROOT.rglob("*")
         return
     # An editable install is the whole checkout, of which setup.py names the folders that ship.
-    yield from (_ROOT / "__init__.py", _ROOT / "py.typed")
+    yield _ROOT / "py.typed"
+    yield from (module for module in _ROOT.glob("*.py") if module != setup)
     for statement in ast.parse(setup.read_bytes()).body:
         match statement:
             case ast.Assign(targets=[ast.Name("SHIPPED")], value=folders):
