@@ -3,8 +3,9 @@
 Names load on first use, so that the pytest plugin or a lone work queue does not import the rest.
 """
 
-import importlib
 from typing import TYPE_CHECKING
+
+from ._lazy import load_on_first_use
 
 if TYPE_CHECKING:
     from kubeloop.client import Client
@@ -25,23 +26,12 @@ __all__ = [
     "TerminalError",
 ]
 
-_FOLDERS = {
-    "client": ("Client",),
-    "controllers": ("Controller", "Request", "Requeue", "TerminalError"),
-    "machinery": ("Key", "Kind", "Object", "Stop"),
-    "manager": ("Manager",),
-}
-
-if not TYPE_CHECKING:  # or a checker would accept any name at all
-
-    def __getattr__(name: str) -> object:
-        for folder, names in _FOLDERS.items():
-            if name in names:
-                value = globals()[name] = getattr(
-                    importlib.import_module(f"kubeloop.{folder}"), name
-                )
-                return value
-        raise AttributeError(f"module 'kubeloop' has no attribute {name!r}")
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+load_on_first_use(
+    globals(),
+    {
+        "client": ["Client"],
+        "controllers": ["Controller", "Request", "Requeue", "TerminalError"],
+        "machinery": ["Key", "Kind", "Object", "Stop"],
+        "manager": ["Manager"],
+    },
+)

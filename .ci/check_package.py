@@ -36,7 +36,7 @@ def copy_source(source: Path) -> None:
 
 
 def check_contents(wheel: Path, source: Path) -> None:
-    expected = {"kubeloop/__init__.py", "kubeloop/py.typed"} | {
+    expected = {"kubeloop/__init__.py", "kubeloop/_lazy.py", "kubeloop/py.typed"} | {
         f"kubeloop/{path.relative_to(source).as_posix()}"
         for folder in source.iterdir()
         if folder.name not in NOT_SHIPPED and folder.suffix != ".egg-info"

@@ -3,7 +3,9 @@
 from .clock import Clock
 from .durations import format_duration, parse_duration
 from .errors import KubeloopError, Stopped, WaitTimeout
+from .fields import FieldSelector
 from .keys import Key, Kind
+from .names import is_dns_label, is_dns_subdomain, is_path_segment
 from .objects import Object
 from .protocols import Recorder, Runnable
 from .quantities import Quantity
@@ -14,6 +16,7 @@ from .wait import Backoff, poll, until
 __all__ = [
     "Backoff",
     "Clock",
+    "FieldSelector",
     "Key",
     "Kind",
     "KubeloopError",
@@ -28,6 +31,9 @@ __all__ = [
     "Stopped",
     "WaitTimeout",
     "format_duration",
+    "is_dns_label",
+    "is_dns_subdomain",
+    "is_path_segment",
     "parse_duration",
     "poll",
     "until",

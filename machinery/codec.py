@@ -36,6 +36,11 @@ def deep_copy(value: object) -> Any:
     return decode(encode(value))
 
 
+def truncate(text: str, size: int) -> str:
+    """Cut `text` to `size` bytes of UTF-8, which is how the server measures its limits."""
+    return text.encode(errors="replace")[:size].decode(errors="ignore")
+
+
 def prune(data: bytes) -> bytes:
     """Replace whatever is nested beyond MAX_DEPTH with PRUNED, without using the stack."""
     kept, depth, start = [], 0, 0

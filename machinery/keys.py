@@ -50,6 +50,11 @@ def as_key(key: Key | str) -> Key:
     raise TypeError(f"expected a Key or a 'namespace/name' string, not {type(key).__name__}")
 
 
+def require_kind(kind: object) -> None:
+    if not isinstance(kind, Kind):
+        raise TypeError(f"expected a Kind such as Kind('v1', 'ConfigMap'), not {kind!r}")
+
+
 def group_kind(kind: Kind) -> tuple[str, str]:
     """What stays the same across the versions of a kind."""
     return kind.group, kind.kind

@@ -1,15 +1,15 @@
-"""Label and field selectors, in the API server's grammar. Mirrors apimachinery's labels and fields.
+"""Label selectors, in the API server's grammar. Mirrors apimachinery's labels.
 
 Parsing here means that a bad selector fails where it is written, not in a watch loop.
 """
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from .errors import KubeloopError
+from .names import is_dns_subdomain
 
 
 class SelectorError(KubeloopError, ValueError):
@@ -17,7 +17,6 @@ class SelectorError(KubeloopError, ValueError):
 
 
 _NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
-_DOMAIN = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _NAME_RULE = "up to 63 letters, digits, '-', '_' or '.', starting and ending with a letter or digit"
 _WORD = r"[^\s,()=!<>]"
 _TERM = re.compile(
@@ -66,9 +65,7 @@ class _Requirement(NamedTuple):
 
 def _requirement(key: object, operator: str, values: Iterable[object] = ()) -> _Requirement:
     prefix, slash, name = key.rpartition("/") if isinstance(key, str) else ("", "", "")
-    if not _NAME.fullmatch(name) or (
-        slash and (len(prefix) > 253 or not _DOMAIN.fullmatch(prefix))
-    ):
+    if not _NAME.fullmatch(name) or (slash and not is_dns_subdomain(prefix)):
         raise SelectorError(
             f"{key!r} is not a label key: use an optional DNS name and '/', then {_NAME_RULE}"
         )
@@ -175,55 +172,3 @@ class LabelSelector:  # no dataclass, which the JSON encoder would write as a ma
 
 Selector: TypeAlias = str | Mapping[str, Any] | LabelSelector
 """Any of the forms that `LabelSelector.parse` reads."""
-
-_FIELD_TERM = re.compile(r"(?P<path>[^=!,\\]+)(?P<sign>!=|==|=)(?P<value>(?:[^\\,=]|\\[\\,=])*)")
-# The only built-in selector names that are not the path of their field.
-_FIELD_ALIASES = {
-    ("Event", "source"): "source.component",
-    ("Job", "status.successful"): "status.succeeded",
-}
-
-
-@dataclass(frozen=True, slots=True)
-class FieldSelector:
-    """Requirements on fields. Which fields a kind supports is for the server to say."""
-
-    terms: tuple[tuple[str, bool, str], ...] = ()  # path, whether it must be equal, value
-
-    @classmethod
-    def parse(cls, selector: str | Mapping[str, str]) -> "FieldSelector":
-        if isinstance(selector, Mapping):
-            return cls(
-                tuple(sorted((path, True, _spelt(value)) for path, value in selector.items()))
-            )
-        terms = set()
-        for text in re.findall(r"(?:[^\\,]|\\.|\\$)+", selector):
-            if (term := _FIELD_TERM.fullmatch(text)) is None:
-                raise SelectorError(
-                    f"bad field selector {selector!r}: cannot read {text!r}: write path=value or "
-                    "path!=value, joined by commas, with a backslash before any \\ , = in a value"
-                )
-            terms.add((term["path"], term["sign"] != "!=", re.sub(r"\\(.)", r"\1", term["value"])))
-        return cls(tuple(sorted(terms)))
-
-    def matches(self, obj: Mapping[str, Any]) -> bool:
-        """What the server would decide for this whole object."""
-        for path, equal, wanted in self.terms:
-            value: Any = obj
-            for step in _FIELD_ALIASES.get((obj.get("kind", ""), path), path).split("."):
-                value = value.get(step) if isinstance(value, Mapping) else None
-            # JSON omits zero values, and the schema that would say which one is not at hand.
-            spellings = ("", "false", "0") if value is None else (_spelt(value),)
-            if (wanted in spellings) != equal:
-                return False
-        return True
-
-    def __str__(self) -> str:
-        return ",".join(
-            path + ("=" if equal else "!=") + re.sub(r"([\\,=])", r"\\\1", value)
-            for path, equal, value in self.terms
-        )
-
-
-def _spelt(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)

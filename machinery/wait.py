@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from .clock import SYSTEM_CLOCK, Clock
 from .errors import Stopped, WaitTimeout
-from .stop import Stop, current_stop
+from .stop import Stop
 
 T = TypeVar("T")
 
@@ -20,7 +20,7 @@ def jittered(seconds: float, factor: float) -> float:
 
 def sleep(seconds: float, stop: Stop | None = None) -> None:
     """Sleep, or raise Stopped as soon as `stop`, or else the running reconcile's, is set."""
-    if (stop or current_stop.get() or Stop()).wait(seconds):
+    if (stop or Stop.current()).wait(seconds):
         raise Stopped("stopped while waiting")
 
 

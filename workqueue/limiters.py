@@ -140,5 +140,8 @@ class MaxWait:
 
 
 def default_rate_limiter(*, clock: Clock = SYSTEM_CLOCK) -> RateLimiter:
-    """client-go's default: 5 ms doubling to 1000 s for a key, and 10 a second over all keys."""
+    """A `RateLimitingQueue`'s: 5 ms doubling to 1000 s for a key, and 10 a second over all keys.
+
+    That is client-go's default. A `Controller`, like controller-runtime's, has only the first half.
+    """
     return MaxOf(ExponentialBackoff(), Bucket(clock=clock))

@@ -4,8 +4,7 @@ from hypothesis import strategies as st
 
 from kubeloop import Kind
 from kubeloop.client import BadRequest
-from kubeloop.machinery import LabelSelector, SelectorError
-from kubeloop.machinery.selectors import FieldSelector
+from kubeloop.machinery import FieldSelector, LabelSelector, SelectorError
 
 LABELS = {"tier": "web", "size": "7", "empty": "", "in": "notin"}
 MATCHING = ["", " ", "tier=web", "tier == web", "tier in (db, web)", "tier!=db", "gone!=x", "tier"]
@@ -122,7 +121,19 @@ def test_a_field_selector_matches_by_path(text, selected):
     assert FieldSelector.parse(str(FieldSelector.parse(text))).matches(obj) == selected
 
 
-@pytest.mark.parametrize("text", ["a", "a=b=c", "a in (b)", "a=b\\x", "a=b\\", "=b"])
+@pytest.mark.parametrize("text", ["a", "a=b=c", "a in (b)", "a=b\\x", "a=b\\", "=b", None])
 def test_a_malformed_field_selector_is_named(text):
     with pytest.raises(SelectorError, match="bad field selector"):
         FieldSelector.parse(text)
+
+
+def test_the_spellings_of_a_field_selector_are_one_selector(config_maps):
+    parsed = FieldSelector.parse({"metadata.name": "a"})
+    assert {parsed} == {FieldSelector.parse("metadata.name==a"), FieldSelector.parse(parsed)}
+    assert FieldSelector.parse("b!=2,a=1").terms == (("a", True, "1"), ("b", False, "2"))
+
+    config_maps.create("a"), config_maps.create("b")
+    found = config_maps.client.list(
+        config_maps.kind, namespace=config_maps.namespace, field_selector=parsed
+    )
+    assert [obj.name for obj in found] == ["a"]
