@@ -16,7 +16,7 @@ from ..machinery.records import Record
 from ..machinery.stop import scope_of
 from .decoding import decode_object
 from .discovery import collection_path, object_path, require_namespace
-from .errors import NotFound
+from .errors import Forbidden, NotFound
 from .reader import Reader
 from .session import target
 from .transport import Call
@@ -34,6 +34,7 @@ Manifest: TypeAlias = Mapping[str, Any] | _Model
 Validation: TypeAlias = Literal["Ignore", "Warn", "Strict"]
 
 _JSON = "application/json"
+_REVIEW = Kind("authorization.k8s.io/v1", "SelfSubjectAccessReview")
 _PATCH_TYPES = {
     "merge": "application/merge-patch+json",
     "json": "application/json-patch+json",
@@ -150,19 +151,37 @@ class Client(Reader):
         )
 
     def create_subresource(
-        self, kind: Kind, key: Key | str, subresource: str, body: Manifest, *, dry_run: bool = False
+        self,
+        kind: Kind,
+        key: Key | str,
+        subresource: str,
+        body: Manifest,
+        *,
+        field_manager: str | None = None,
+        field_validation: Validation | None = None,
+        dry_run: bool = False,
     ) -> Object:
         """POST to a subresource, such as a Pod's `eviction` or a ServiceAccount's `token`."""
         path = self._path(kind, key, subresource)
-        return view(self._send("POST", kind, path, body, _JSON, _query(None, None, dry_run)))
+        query = _query(field_manager, field_validation, dry_run)
+        return view(self._send("POST", kind, path, body, _JSON, query))
 
     def update_subresource(
-        self, kind: Kind, key: Key | str, subresource: str, body: Manifest, *, dry_run: bool = False
+        self,
+        kind: Kind,
+        key: Key | str,
+        subresource: str,
+        body: Manifest,
+        *,
+        field_manager: str | None = None,
+        field_validation: Validation | None = None,
+        dry_run: bool = False,
     ) -> Object:
         """PUT to a subresource, such as a Deployment's `scale`."""
         _require_whole(body)
         path = self._path(kind, key, subresource)
-        return self._write("PUT", kind, path, body, _JSON, _query(None, None, dry_run))
+        query = _query(field_manager, field_validation, dry_run)
+        return self._write("PUT", kind, path, body, _JSON, query)
 
     def delete(
         self,
@@ -210,6 +229,37 @@ class Client(Reader):
                 last = answer.uid or (view(answer).get("details") or {}).get("uid")
                 self._observers.deleted(kind, key, earlier | {last} if last else earlier)
         return view(answer) if stays else None
+
+    def can(
+        self, verb: str, kind: Kind, *, namespace: str = "", name: str = "", subresource: str = ""
+    ) -> bool | None:
+        """Ask whether this client is authorized to do something, as `kubectl auth can-i` does.
+
+        Without `namespace` or `name` it asks about all of them. The answer is None from a cluster
+        that forbids the question. Admission may still refuse what is authorized.
+        """
+        resource = self.resource(kind)
+        attributes = {
+            "verb": verb,
+            "group": kind.group,
+            "resource": resource.plural,
+            "subresource": subresource,
+            "namespace": namespace if resource.namespaced else "",
+            "name": name,
+        }
+        if kind == ("v1", "Namespace"):  # the server takes one to lie within itself
+            attributes["namespace"] = name
+        review = {
+            "apiVersion": _REVIEW.api_version,
+            "kind": _REVIEW.kind,
+            "spec": {"resourceAttributes": attributes},
+        }
+        try:
+            path = collection_path(self.resource(_REVIEW), None)
+            answer = self._send("POST", _REVIEW, path, review, _JSON, _query(None, None, False))
+        except Forbidden:
+            return None
+        return bool(view(answer).at("status", "allowed"))
 
     def _replace(
         self, obj: Manifest, subresource: str | None, query: dict[str, str | None]

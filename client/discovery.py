@@ -14,7 +14,8 @@ from urllib.parse import quote
 from cachetools import TTLCache
 
 from ..machinery.codec import decode
-from ..machinery.keys import Key, Kind
+from ..machinery.keys import Key, Kind, require_kind
+from ..machinery.names import is_path_segment
 from .errors import ApiError, DiscoveryFailed, Forbidden, NotFound, UnknownKind
 
 _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
@@ -45,7 +46,7 @@ class Catalog:
 
 def segment(text: str, what: str) -> str:
     """Make `text` exactly one segment of a path, or raise ValueError."""
-    if not isinstance(text, str) or text in ("", ".", "..") or "/" in text or "%" in text:
+    if not isinstance(text, str) or not is_path_segment(text):
         raise ValueError(
             f"{text!r} cannot be {what}: it must not be empty, '.' or '..', or contain '/' or '%'"
         )
@@ -85,8 +86,7 @@ class Discovery:
         self._served: TTLCache[str, dict[str, Resource]] = TTLCache(maxsize=1024, ttl=600)
 
     def resource(self, kind: Kind, fetch: Fetch) -> Resource:
-        if not isinstance(kind, Kind):
-            raise TypeError(f"expected a Kind such as Kind('v1', 'ConfigMap'), not {kind!r}")
+        require_kind(kind)
         with self._lock:
             served = self._served.get(kind.api_version)
         if served is None or kind.kind not in served:

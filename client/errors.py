@@ -1,6 +1,7 @@
 """What can go wrong in a call to the API server. Mirrors apimachinery's api/errors.
 
 Every failure of a request is an `ApiError`, whether the server refused it or never saw it.
+A request that was called off raises `Stopped`, or its subclass `NotLeader`.
 None exposes the HTTP library's own exceptions, except as its `__cause__`.
 """
 
@@ -10,11 +11,11 @@ from typing import Any
 import msgspec
 
 from ..machinery.codec import decode
-from ..machinery.errors import KubeloopError
+from ..machinery.errors import KubeloopError, Stopped
 
 
 class ConfigError(KubeloopError, ValueError):
-    """The kubeconfig or in-cluster settings are missing or unusable."""
+    """A kubeconfig, the in-cluster settings or an address to serve on is missing or unusable."""
 
 
 class ApiError(KubeloopError):
@@ -133,8 +134,11 @@ class DiscoveryFailed(_Transient):
     """The server could not say whether it serves this kind."""
 
 
-class NotLeader(ApiError):
-    """The write was not sent, because the leadership term that it belongs to is over."""
+class NotLeader(Stopped):
+    """The write was not sent, because the leadership term that it belongs to is over.
+
+    It is no ApiError, so that a handler for one object's trouble does not carry on past it.
+    """
 
 
 _BY_CODE: dict[int, type[ApiError]] = {

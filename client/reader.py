@@ -3,11 +3,12 @@
 import math
 import random
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
+from ..machinery.fields import Fields, FieldSelector
 from ..machinery.keys import Key, Kind
 from ..machinery.objects import Object, view
-from ..machinery.selectors import FieldSelector, LabelSelector, Selector
+from ..machinery.selectors import LabelSelector, Selector
 from .decoding import ObjectList, decode_object, decode_page
 from .discovery import collection_path
 from .errors import Gone
@@ -45,7 +46,7 @@ class Reader(Session):
         *,
         namespace: str | None = None,
         label_selector: Selector = "",
-        field_selector: str | Mapping[str, str] = "",
+        field_selector: Fields = "",
         metadata_only: bool = False,
         page_size: int | None = PAGE_SIZE,
     ) -> ObjectList:
@@ -76,7 +77,7 @@ class Reader(Session):
         *,
         namespace: str | None = None,
         label_selector: Selector = "",
-        field_selector: str | Mapping[str, str] = "",
+        field_selector: Fields = "",
         metadata_only: bool = False,
         page_size: int | None = PAGE_SIZE,
     ) -> Iterator[ObjectList]:
@@ -100,7 +101,7 @@ class Reader(Session):
         *,
         namespace: str | None = None,
         label_selector: Selector = "",
-        field_selector: str | Mapping[str, str] = "",
+        field_selector: Fields = "",
         metadata_only: bool = False,
         resource_version: str | None = None,
         timeout: float | None = None,
@@ -132,7 +133,7 @@ class Reader(Session):
         return Watch(reply, kind, metadata_only, call.stop)
 
 
-def _selecting(labels: Selector, fields: str | Mapping[str, str]) -> Query:
+def _selecting(labels: Selector, fields: Fields) -> Query:
     return {
         "labelSelector": str(LabelSelector.parse(labels)),
         "fieldSelector": str(FieldSelector.parse(fields)),

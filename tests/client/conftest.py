@@ -18,13 +18,14 @@ import threading
 import types
 from collections import deque
 
+import builders
 import pytest
 import yaml
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from kubeloop import Client, Kind
+from kubeloop import Client, Key, Kind
 
 DISCOVERY = {"resources": [{"name": "configmaps", "kind": "ConfigMap", "namespaced": True}]}
 
@@ -253,33 +254,11 @@ def connect(write_kubeconfig):
 
 
 @pytest.fixture(scope="session")
-def crd():
-    """`crd(group, kind)` gives a namespaced CRD that takes any content and has a status."""
-
-    def crd(group, kind):
-        plural = f"{kind.lower()}s"
-        schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-        version = {"name": "v1", "served": True, "storage": True, "subresources": {"status": {}}}
-        return {
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": f"{plural}.{group}"},
-            "spec": {
-                "group": group,
-                "scope": "Namespaced",
-                "names": {"kind": kind, "plural": plural},
-                "versions": [{**version, "schema": {"openAPIV3Schema": schema}}],
-            },
-        }
-
-    return crd
-
-
-@pytest.fixture(scope="session")
-def gadget(control_plane, crd):
+def gadget(control_plane):
     """A custom kind on the real server."""
-    control_plane.install_crds(crd("client.kubeloop.test", "Gadget"))
-    return Kind("client.kubeloop.test/v1", "Gadget")
+    kind = Kind("client.kubeloop.test/v1", "Gadget")
+    control_plane.install_crds(builders.crd(kind))
+    return kind
 
 
 @pytest.fixture
@@ -287,7 +266,6 @@ def manifest(kube_namespace):
     """`manifest(kind, name, **fields)` gives an object for this test's namespace."""
 
     def manifest(kind, name, metadata=None, **fields):
-        metadata = {"namespace": kube_namespace, "name": name, **(metadata or {})}
-        return {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, **fields}
+        return builders.manifest(kind, Key(kube_namespace, name), metadata, **fields)
 
     return manifest

@@ -1,6 +1,7 @@
 """From a kind to its place in the API."""
 
 import pytest
+from builders import crd
 
 from kubeloop import Kind
 from kubeloop.client import DiscoveryFailed, Forbidden, NotFound, UnknownKind
@@ -38,10 +39,10 @@ def test_an_unknown_kind_is_named_with_a_cure(kube_client, kind, message):
         kube_client.list(kind)
 
 
-def test_a_crd_may_come_and_go(control_plane, kube_client, manifest, crd):
+def test_a_crd_may_come_and_go(control_plane, kube_client, manifest):
     kind, definition = (
         Kind("fleeting.kubeloop.test/v1", "Mayfly"),
-        crd("fleeting.kubeloop.test", "Mayfly"),
+        crd(Kind("fleeting.kubeloop.test/v1", "Mayfly")),
     )
 
     def unknown():

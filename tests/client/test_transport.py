@@ -341,7 +341,7 @@ def test_no_descriptor_outlives_close(control_plane, fault_proxy, kube_client, k
         client = Client.connect(control_plane.kubeconfig_for(server=fault_proxy.url))
         with client, ThreadPoolExecutor(8) as pool:
             list(pool.map(work, range(24)))
-        eventually(lambda: fault_proxy.open == 0 and len(os.listdir("/dev/fd")) <= before)
+        eventually(lambda: not fault_proxy.connections() and len(os.listdir("/dev/fd")) <= before)
     finally:
         gc.enable()
 

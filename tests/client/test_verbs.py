@@ -218,8 +218,10 @@ def test_a_subresource_may_have_a_kind_of_its_own(kube_client, manifest):
     scale = kube_client.get(DEPLOYMENT, key, subresource="scale")
     assert scale.kind == Kind("autoscaling/v1", "Scale")
     scale["spec"]["replicas"] = 3
-    kube_client.update_subresource(DEPLOYMENT, key, "scale", scale)
-    assert kube_client.get(DEPLOYMENT, key)["spec"]["replicas"] == 3
+    kube_client.update_subresource(DEPLOYMENT, key, "scale", scale, field_manager="scaler")
+    scaled = kube_client.get(DEPLOYMENT, key)
+    assert scaled["spec"]["replicas"] == 3
+    assert "scaler" in [entry["manager"] for entry in scaled["metadata"]["managedFields"]]
 
 
 def test_an_eviction_removes_the_pod(kube_client, manifest):

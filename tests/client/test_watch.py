@@ -206,7 +206,7 @@ def test_another_thread_can_end_a_blocked_watch(
         error = reader.exception(timeout=10)
         assert error is None if how == "close" else isinstance(error, Stopped)
         assert stop.is_set() == (how == "stop")
-        eventually(lambda: fault_proxy.open == 0)
+        eventually(lambda: not fault_proxy.connections())
 
 
 @pytest.mark.parametrize("how", ["close", "stop"])
