@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple
 
+from ..machinery.objects import Object
 from ..machinery.records import Record
 from ..machinery.stop import Stop
 from ..workqueue import RateLimiter, RateLimitingQueue
@@ -150,6 +151,8 @@ class Agenda(RateLimitingQueue[K]):
             }
 
     def _check(self, key: K) -> None:
+        if isinstance(key, Object):
+            raise TypeError(f"a controller queues keys, not objects: pass the .key of {key!r}")
         # Listers take either spelling, so the slip would go unseen until two workers met.
         if self.holds_objects and isinstance(key, str):
             raise TypeError(

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from ..machinery.clock import timestamp
+from ..machinery.codec import truncate
 from ..machinery.objects import Object
 
 _REASON = re.compile(r"[A-Za-z]([A-Za-z0-9_,:]{0,1022}[A-Za-z0-9_])?")
@@ -40,7 +41,7 @@ def set_condition(
         "type": type,
         "status": str(status),
         "reason": reason,
-        "message": message.encode(errors="replace")[:_MAX_MESSAGE].decode(errors="ignore"),
+        "message": truncate(message, _MAX_MESSAGE),
     }
     if obj.generation:
         wanted["observedGeneration"] = obj.generation

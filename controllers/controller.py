@@ -15,7 +15,8 @@ from typing import Any, Generic
 from prometheus_client import CollectorRegistry
 
 from ..informers import Informer, InformerClosed
-from ..informers.errors import SYNC_TIMEOUT
+from ..informers.handlers import check_resync
+from ..informers.syncing import SYNC_TIMEOUT
 from ..machinery.objects import Object
 from ..machinery.stop import Stop
 from ..workqueue import ExponentialBackoff, RateLimiter
@@ -92,13 +93,14 @@ class Controller(Generic[K]):
         self,
         informer: Informer,
         *,
-        keys: Callable[[Object], Iterable[K]] | None = None,
+        keys: Callable[[Object], Iterable[K] | K | None] | None = None,
         when: Predicate | None = None,
         resync: float | None = None,
     ) -> Source[K]:
         """Reconcile an object's key, or the `keys` that it maps to, whenever it changes.
 
-        On an update, `keys` is asked about both the old and the new object. `when(old, new)`
+        `keys` returns any number of keys, one key or None; a tuple other than a Key counts as
+        several. On an update, it is asked about both the old and the new object. `when(old, new)`
         filters the events. Every `resync` seconds each object counts as added again.
         It can be called while running.
         """
@@ -171,5 +173,4 @@ def _check(informer: object, keys: object, when: object, resync: float | None) -
         raise InformerClosed(f"{informer!r} has been closed or stopped, so it cannot be watched")
     if not all(function is None or callable(function) for function in (keys, when)):
         raise TypeError("keys and when must be functions")
-    if resync is not None and not 0 <= resync < math.inf:
-        raise ValueError(f"resync must be a number of seconds, or None for never, not {resync}")
+    check_resync(resync)

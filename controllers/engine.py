@@ -64,7 +64,7 @@ class Engine(Generic[K]):
     def add_source(
         self,
         informers: tuple[Informer, ...],
-        keys: Callable[[Object], Iterable[K]],
+        keys: Callable[[Object], Iterable[K] | K | None],
         when: Predicate | None,
         resync: float | None,
     ) -> Source[K]:

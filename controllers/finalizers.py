@@ -20,6 +20,7 @@ def add_finalizer(client: Client, obj: Object, name: str) -> Object:
 
     Nothing is written if it is there already, or if deletion has begun, when the server accepts
     no new one. So check `deletion_timestamp` on the result. Raises NotFound if the object is gone.
+    It needs the right to `patch`, and after a conflict or for a partial object to `get`.
     """
 
     def added(current: Object) -> list[str]:
@@ -30,7 +31,10 @@ def add_finalizer(client: Client, obj: Object, name: str) -> Object:
 
 
 def remove_finalizer(client: Client, obj: Object, name: str) -> None:
-    """See that the object lacks the finalizer. An object that is gone lacks it."""
+    """See that the object lacks the finalizer. An object that is gone lacks it.
+
+    It needs the same rights as `add_finalizer`.
+    """
     try:
         _change(client, obj, lambda current: [f for f in _finalizers(current) if f != name])
     except NotFound:

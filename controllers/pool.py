@@ -52,9 +52,7 @@ class Pool(Generic[K]):
         self._abort = derive(self._scope.abort)
         # Workers wait on this, not on `stop`, so a signal handler never needs the queue's lock.
         self._closing = Stop()
-        self._news: SimpleQueue[None] = (
-            SimpleQueue()
-        )  # unlike a Condition, safe in a signal handler
+        self._news = SimpleQueue[None]()  # unlike a Condition, safe in a signal handler
         self._running: list[_Running[K] | None] = [None] * limits.workers  # each writes its own
         self._ended = [False] * limits.workers
         self._tasks: list[Task] = []

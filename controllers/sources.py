@@ -6,12 +6,13 @@ a standby piles up nothing.
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterable
 from typing import Any, Generic
 
 from ..client import ApiError
 from ..informers import Informer, InformerClosed, Registration, StaleCache
-from ..informers.errors import SYNC_TIMEOUT, await_sync
+from ..informers.syncing import SYNC_TIMEOUT, await_sync
 from ..machinery.errors import Stopped
 from ..machinery.keys import Key, group_kind
 from ..machinery.objects import Object, record_of
@@ -55,7 +56,7 @@ class Source(Generic[K]):
         name: str,
         agenda: Agenda[K],
         informers: tuple[Informer, ...],  # the one to listen to, then others that must be synced
-        keys: Callable[[Object], Iterable[K]],
+        keys: Callable[[Object], Iterable[K] | K | None],
         when: Predicate | None,
         resync: float | None,
         on_close: Callable[["Source[K]"], None],
@@ -75,10 +76,12 @@ class Source(Generic[K]):
 
         Returns False if closed or stopped first, and raises SyncTimeout.
         """
+        began = time.monotonic()
         if not await_sync(self._attached, self._closed, stop, timeout, self._why_not_attached):
             return False
         registration = self._registration
-        return registration is not None and registration.wait_for_sync(timeout, stop=stop)
+        left = None if timeout is None else max(began + timeout - time.monotonic(), 0)
+        return registration is not None and registration.wait_for_sync(left, stop=stop)
 
     def close(self) -> None:
         """Stop listening. Keys that are already queued still run, and the informer stays open."""
@@ -155,9 +158,9 @@ class Source(Generic[K]):
         found: dict[K, None] = {}
         try:
             for obj in objects:
-                keys = self._keys(obj)
-                if isinstance(keys, Key | str):  # both are iterable, which would hide the slip
-                    keys = [keys]  # type: ignore[list-item]
+                keys: Any = self._keys(obj)
+                if isinstance(keys, Key | str) or not isinstance(keys, Iterable | None):
+                    keys = [keys]
                 found.update(dict.fromkeys(keys or ()))
         finally:
             for key in found:

@@ -232,7 +232,7 @@ class Cache:
         """Return when the store can be trusted about these objects, or raise StaleCache."""
         if self._filled and not self._unlisted and not self._unseen:
             return
-        stop = current_stop.get() or Stop()
+        stop = Stop.current()
         deadline = time.monotonic() + self._read_timeout
         with stop.on_set(self._wake), self._progressed:
             while (obstacle := self._obstacle(namespace, name)) is not None:

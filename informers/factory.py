@@ -4,23 +4,25 @@ import functools
 import threading
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from typing import Self
 
 from ..client import Client
 from ..client.reader import IDLE_TIMEOUT, PAGE_SIZE
-from ..machinery.keys import Key, Kind, group_kind
+from ..machinery.fields import Fields, FieldSelector
+from ..machinery.keys import Key, Kind, group_kind, require_kind
 from ..machinery.metrics import Sample, export
 from ..machinery.records import Record
-from ..machinery.selectors import FieldSelector, LabelSelector, Selector
+from ..machinery.selectors import LabelSelector, Selector
 from ..machinery.stop import Stop, current_stop, derive
-from .errors import SYNC_TIMEOUT, InformerClosed, SyncTimeout
+from .errors import InformerClosed, SyncTimeout
 from .informer import Informer
 from .namespaces import NamespaceSet, checked
 from .query import Query, Transform
 from .reflector import Tuning
 from .shared import SharedInformer
 from .status import InformerStatus, samples_of
+from .syncing import SYNC_TIMEOUT
 
 
 class InformerFactory:
@@ -62,7 +64,7 @@ class InformerFactory:
         *,
         namespace: str | Iterable[str] | None = None,
         label_selector: Selector = "",
-        field_selector: str | Mapping[str, str] = "",
+        field_selector: Fields = "",
         metadata_only: bool = False,
         transform: Transform | None = None,
         optional: bool = False,
@@ -75,8 +77,7 @@ class InformerFactory:
         counts as synced and empty while its kind is not served, and starts when it is.
         One that no user calls `essential` holds up neither `wait_for_sync` nor readiness.
         """
-        if not isinstance(kind, Kind):
-            raise TypeError(f"expected a Kind such as Kind('v1', 'ConfigMap'), not {kind!r}")
+        require_kind(kind)
         namespaces: frozenset[str] | NamespaceSet | None = None
         if isinstance(namespace, NamespaceSet):
             namespaces = namespace
@@ -116,19 +117,7 @@ class InformerFactory:
         Returns False if the factory or `stop` is stopped first. Raises SyncTimeout, naming each
         informer that is not ready and the server's last answer to it.
         """
-        stop = stop or current_stop.get()
-        began, informers = time.monotonic(), [s for s in self._all() if s.essential_users]
-        for shared in informers:
-            left = None if timeout is None else began + timeout - time.monotonic()
-            if not derive(shared.synced, shared.stopped, stop).wait(left):
-                late = [s for s in informers if not derive(s.synced, s.stopped).is_set()] or [
-                    shared
-                ]
-                reasons = "; ".join(s.why_not_fresh() for s in late)
-                raise SyncTimeout(f"not synced after {timeout:g}s: {reasons}")
-            if not shared.synced.is_set() and (self._stopped or not shared.stopped.is_set()):
-                return False
-        return True
+        return self._wait_for_sync(time.monotonic(), timeout, stop or current_stop.get())
 
     def stop(self) -> None:
         """End every watch and handler, and wait for them. Listers keep their last state."""
@@ -151,6 +140,18 @@ class InformerFactory:
 
     def __exit__(self, *exception: object) -> None:
         self.stop()
+
+    def _wait_for_sync(self, began: float, timeout: float | None, stop: Stop | None) -> bool:
+        informers = [shared for shared in self._all() if shared.essential_users]
+        for shared in informers:
+            left = None if timeout is None else began + timeout - time.monotonic()
+            if not derive(shared.synced, shared.stopped, stop).wait(left):
+                late = [s for s in informers if not derive(s.synced, s.stopped).is_set()]
+                reasons = "; ".join(s.why_not_fresh() for s in late or [shared])
+                raise SyncTimeout(f"not synced after {timeout:g}s: {reasons}")
+            if not shared.synced.is_set() and (self._stopped or not shared.stopped.is_set()):
+                return False
+        return True
 
     def _build(self, query: Query) -> SharedInformer:
         return SharedInformer(self._client, query, self._tuning, self._read_timeout)

@@ -17,7 +17,7 @@ from ..machinery.records import Record
 from ..machinery.stop import Stop
 from ..machinery.threads import Task
 from ..machinery.wait import jittered
-from .errors import SYNC_TIMEOUT, await_sync
+from .syncing import SYNC_TIMEOUT, await_sync
 
 log = logging.getLogger("kubeloop.informers")
 
@@ -33,6 +33,11 @@ class Callbacks(NamedTuple):
     on_add: Callable[[Object], object] | None
     on_update: Callable[[Object, Object], object] | None
     on_delete: Callable[[Object], object] | None
+
+
+def check_resync(resync: float | None) -> None:
+    if resync is not None and not 0 <= resync < math.inf:
+        raise ValueError(f"resync must be a number of seconds, or None for never, not {resync}")
 
 
 class Delivery:

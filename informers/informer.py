@@ -1,6 +1,5 @@
 """One user's hold on a shared informer."""
 
-import math
 import threading
 from collections.abc import Callable
 from typing import Self
@@ -8,12 +7,13 @@ from typing import Self
 from ..machinery.keys import Kind
 from ..machinery.objects import Object
 from ..machinery.stop import Stop
-from .errors import SYNC_TIMEOUT, InformerClosed, await_sync
-from .handlers import Callbacks, Delivery, Registration
+from .errors import InformerClosed
+from .handlers import Callbacks, Delivery, Registration, check_resync
 from .lister import Lister
 from .shared import SharedInformer
 from .status import InformerStatus
 from .store import IndexFunction
+from .syncing import SYNC_TIMEOUT, await_sync
 
 
 class Informer:
@@ -56,8 +56,7 @@ class Informer:
         given = [callback for callback in callbacks if callback is not None]
         if not given or not all(map(callable, given)):
             raise TypeError("add_handler needs a function as on_add, on_update or on_delete")
-        if resync is not None and not 0 <= resync < math.inf:
-            raise ValueError(f"resync must be a number of seconds, or None for never, not {resync}")
+        check_resync(resync)
         name = name or getattr(given[0], "__qualname__", type(given[0]).__name__)
         with self._lock:
             if self._deliveries is None:
@@ -67,8 +66,9 @@ class Informer:
         return Registration(delivery, self._remove, self._shared.why_not_fresh)
 
     def add_index(self, name: str, fn: IndexFunction) -> None:
-        """File each object under the strings that `fn` returns for it, for `lister.by_index`.
+        """File each object under what `fn` returns for it, for `lister.by_index`.
 
+        That is a string, a Key (which stands for its text), any number of those, or None.
         It works while running. All users of the watch share its indexes, and a name that is taken
         keeps its first function. `namespace` is built in. An object on which `fn` raises is logged
         and left out of this index.

@@ -34,6 +34,8 @@ class Lister:
         self, *, namespace: str | None = None, label_selector: Selector = ""
     ) -> builtins.list[Object]:
         """Return the matching objects. Naming a namespace makes the others cost nothing."""
+        if not isinstance(namespace, str | None):
+            raise TypeError(f"a lister takes one namespace, or None for all, not {namespace!r}")
         self._require_fresh(namespace or None)
         records = self._store.records(namespace or None)
         if label_selector == "":  # not None: an object's absent selector must not match everything
@@ -41,8 +43,9 @@ class Lister:
         matches = LabelSelector.parse(label_selector).matches
         return views(record for record in records if matches(record.labels))
 
-    def by_index(self, name: str, value: str) -> builtins.list[Object]:
+    def by_index(self, name: str, value: Key | str) -> builtins.list[Object]:
         """Return the objects that the index `name` files under `value`. Raises KeyError."""
+        value = str(value) if isinstance(value, Key) else value
         self._require_fresh(value if name == "namespace" else None)
         return views(self._store.by_index(name, value))
 

@@ -1,8 +1,9 @@
 """Namespaces that come and go while caches run."""
 
-import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
+
+from ..machinery.names import is_dns_label
 
 Follower = Callable[[frozenset[str]], None]
 
@@ -10,9 +11,7 @@ Follower = Callable[[frozenset[str]], None]
 def checked(names: Iterable[str]) -> frozenset[str]:
     found = frozenset([names] if isinstance(names, str) else names)
     for name in found:
-        if not isinstance(name, str) or not re.fullmatch(
-            r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name
-        ):
+        if not isinstance(name, str) or not is_dns_label(name):
             raise ValueError(
                 f"{name!r} is not a namespace's name: use up to 63 lower-case letters, digits "
                 "and '-'. For several namespaces, pass a list."

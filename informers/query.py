@@ -8,10 +8,11 @@ from typing import Any
 import msgspec
 
 from ..machinery.codec import encode
+from ..machinery.fields import FieldSelector
 from ..machinery.keys import Kind
 from ..machinery.objects import Object, view
 from ..machinery.records import Record, make_record, split
-from ..machinery.selectors import FieldSelector, LabelSelector
+from ..machinery.selectors import LabelSelector
 from .namespaces import NamespaceSet
 
 log = logging.getLogger("kubeloop.informers")

@@ -78,12 +78,8 @@ class Reflector:
         self.last_contact: float | None = None
         self.has_listed = False
         self.namespaced: bool | None = None  # the kind's scope, once it is known
-        self._client, self._query, self._sink, self._tuning = (
-            client.bound(stop),
-            query,
-            sink,
-            tuning,
-        )
+        self._client = client.bound(stop)
+        self._query, self._sink, self._tuning = query, sink, tuning
         self._name = f"{query.kind} in {part}" if part else str(query)
         self._version: str | None = None  # where to watch from; None when a snapshot is needed
         self._backoff = Backoff(base=min(0.8, tuning.max_backoff), cap=tuning.max_backoff)
@@ -117,7 +113,7 @@ class Reflector:
             query.kind,
             namespace=self.part,
             label_selector=query.labels,
-            field_selector=str(query.fields),
+            field_selector=query.fields,
             metadata_only=query.metadata_only,
             page_size=page_size,
         ):
@@ -137,7 +133,7 @@ class Reflector:
             query.kind,
             namespace=self.part,
             label_selector=query.labels,
-            field_selector=str(query.fields),
+            field_selector=query.fields,
             metadata_only=query.metadata_only,
             resource_version=self._version,
             idle_timeout=self._tuning.idle_timeout,

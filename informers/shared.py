@@ -231,7 +231,7 @@ class SharedInformer:
             essential=self.essential_users > 0,
             synced=self.synced.is_set(),
             seconds_since_contact=max(now - min(contacts), 0.0) if contacts else None,
-            failing_for=max(now - min(failures), 0.0) if failures else None,
+            failing_seconds=max(now - min(failures), 0.0) if failures else None,
             last_error=next(filter(None, [*crashes, *(h.last_error for h in healths)]), None),
             errors=self._past["errors"] + sum(h.errors for h in healths),
             lists=self._past["lists"] + sum(h.lists for h in healths),

@@ -23,7 +23,7 @@ class InformerStatus:
     """The first list is in. It never turns false again, so it says nothing of freshness."""
     seconds_since_contact: float | None
     """Since the server last said anything. A healthy, quiet watch gets to 70."""
-    failing_for: float | None
+    failing_seconds: float | None
     """Seconds since it lost its watch and could not get another; None while all is well."""
     last_error: str | None
     """It stays after a recovery. A routine reconnect or relist is no error."""
@@ -60,7 +60,7 @@ def samples_of(status: InformerStatus) -> Iterator[Sample]:
     yield _SYNCED, labels, float(status.synced)
     if status.seconds_since_contact is not None:
         yield _CONTACT, labels, status.seconds_since_contact
-    yield _FAILING, labels, status.failing_for or 0.0
+    yield _FAILING, labels, status.failing_seconds or 0.0
     yield _ERRORS, labels, status.errors
     yield _LISTS, labels, status.lists
     yield _OBJECTS, labels, status.objects

@@ -14,7 +14,7 @@ from ..machinery.records import Record
 
 log = logging.getLogger("kubeloop.informers")
 
-IndexFunction = Callable[[Object], Iterable[str] | str | None]
+IndexFunction = Callable[[Object], Iterable[Key | str] | Key | str | None]
 
 
 class _Index:
@@ -29,7 +29,9 @@ class _Index:
             return ()
         try:
             values = self.function(view(record))
-            return (values,) if isinstance(values, str) else tuple(set(values or ()))
+            if isinstance(values, Key | str):  # both are iterable
+                return (str(values),)
+            return tuple({str(v) if isinstance(v, Key) else v for v in values or ()})
         except Exception:
             log.exception("the index %r failed on %s %s", self.name, record.kind.kind, record.key)
             return ()

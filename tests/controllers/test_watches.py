@@ -286,3 +286,20 @@ def test_in_a_joining_namespace_no_reconcile_sees_a_parent_without_its_children(
     finally:
         listed.set()
     assert eventually(lambda: seen) == [1]
+
+
+def test_a_string_is_refused_where_objects_are_queued_by_key(config_maps, informer_of):
+    controller = Recording()
+    controller.watch(informer_of(config_maps))
+    with pytest.raises(TypeError, match=r"Key.parse\('a/b'\)"):
+        controller.enqueue("a/b")
+    with pytest.raises(TypeError, match=r"not objects: pass the .key"):
+        controller.enqueue(config_maps.create("a"))
+
+
+def test_an_object_may_map_to_one_key_of_any_type(config_maps, informer_of, start):
+    config_maps.create("0")
+    controller = Recording()
+    controller.watch(informer_of(config_maps), keys=lambda obj: int(obj.name))
+    start(controller)
+    assert eventually(lambda: controller.runs)[0][0] == 0

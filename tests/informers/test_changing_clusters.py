@@ -43,7 +43,7 @@ def test_an_optional_watch_follows_its_crd_as_it_comes_and_goes(
             )
         )
     heard.becomes(("add", "first"), ("delete", "first"), ("add", "second"), ("delete", "second"))
-    assert informer.status().failing_for is None
+    assert informer.status().failing_seconds is None
     assert caplog.text.count("is not served") == 3
 
 

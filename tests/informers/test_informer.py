@@ -5,7 +5,7 @@ import weakref
 import pytest
 from prometheus_client import CollectorRegistry
 
-from kubeloop import Kind, Stop
+from kubeloop import Key, Kind, Stop
 from kubeloop.informers import InformerClosed, InformerFactory, StaleCache, drop_managed_fields
 from kubeloop.machinery import SelectorError
 from kubeloop.testing import eventually
@@ -191,6 +191,20 @@ def test_an_index_is_back_filled_kept_current_and_added_once(config_maps, watchi
     assert (filed("x"), filed("y")) == ([], ["a"])
     with pytest.raises(KeyError, match="no index 'nope', only namespace, keys"):
         filed("x", "nope")
+
+
+@pytest.mark.parametrize("spell", [Key.parse, str, lambda text: [Key.parse(text), text]])
+def test_in_an_index_a_key_stands_for_its_text(config_maps, watching, spell):
+    config_maps.create("a", data={"secret": "ns/tls"})
+    informer = watching(config_maps)
+    informer.add_index("secret", lambda obj: spell(obj["data"]["secret"]))
+    values = (Key("ns", "tls"), "ns/tls", "ns", "tls")
+    assert [len(informer.lister.by_index("secret", value)) for value in values] == [1, 1, 0, 0]
+
+
+def test_a_lister_takes_one_namespace(config_maps, watching):
+    with pytest.raises(TypeError, match="one namespace, or None for all"):
+        watching(config_maps).lister.list(namespace=["a"])
 
 
 def test_equal_requests_share_a_watch_that_ends_with_its_last_user(

@@ -15,9 +15,8 @@ from kubeloop import Key, Kind, Object
 from kubeloop.informers.lister import Lister
 from kubeloop.informers.query import Query
 from kubeloop.informers.shared import SharedInformer
-from kubeloop.machinery import LabelSelector
+from kubeloop.machinery import FieldSelector, LabelSelector
 from kubeloop.machinery.objects import record_of
-from kubeloop.machinery.selectors import FieldSelector
 
 KIND = Kind("v1", "Thing")
 ALL_KEYS = [Key("a", "x"), Key("a", "y"), Key("b", "x")]

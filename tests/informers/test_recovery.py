@@ -31,7 +31,7 @@ def test_a_silent_connection_is_replaced_without_a_list_or_an_alarm(
     config_maps.create("a")
     heard.becomes(("add", "a"))
     status = informer.status()
-    assert (status.lists, status.errors, status.failing_for) == (1, 0, None)
+    assert (status.lists, status.errors, status.failing_seconds) == (1, 0, None)
 
 
 def test_a_reset_is_a_routine_reconnect(
@@ -56,7 +56,7 @@ def test_a_15_second_outage_shows_and_costs_a_few_attempts_and_log_lines(
     heard, before = listen(informer), fault_proxy.accepted
     fault_proxy.partition()
     config_maps.create("a")
-    status = eventually(lambda: ((s := informer.status()).failing_for or 0) > 15 and s)
+    status = eventually(lambda: ((s := informer.status()).failing_seconds or 0) > 15 and s)
     assert (status.state, status.synced) == ("failing", True)
     assert status.seconds_since_contact > 15
     assert fault_proxy.url in status.last_error
@@ -65,7 +65,7 @@ def test_a_15_second_outage_shows_and_costs_a_few_attempts_and_log_lines(
     fault_proxy.heal()
     eventually(lambda: heard == [("add", "a")], timeout=60)
     status = informer.status()
-    assert (status.state, status.failing_for, status.lists) == ("watching", None, 1)
+    assert (status.state, status.failing_seconds, status.lists) == ("watching", None, 1)
     assert 2 <= len(caplog.messages) <= 6
     assert "again after" in caplog.messages[-1]
 
