@@ -1,12 +1,12 @@
-"""The flags of leader election, and the rights that it needs."""
+"""The flags of leader election."""
 
-from ..machinery import Kind
-from ..manager import LeaderElection
+from typing import TYPE_CHECKING
+
 from .flags import Flags
 from .literals import parse_namespace
-from .preflight import Need
 
-_LEASE = Kind("coordination.k8s.io/v1", "Lease")
+if TYPE_CHECKING:
+    from ..manager import LeaderElection
 
 
 class Election:
@@ -33,10 +33,12 @@ class Election:
             minimum=0.1,
         )
 
-    def chosen(self, namespace: str, identity: str | None = None) -> LeaderElection | None:
+    def chosen(self, namespace: str, identity: str | None = None) -> "LeaderElection | None":
         """What the parsed flags ask for. `namespace` is the program's own."""
         if self._elect is not None and not self._elect.value:
             return None
+        from ..manager import LeaderElection  # late: kapp-controller's sidecar has no client
+
         period = self._retry_period.value
         return LeaderElection(
             self._lease,
@@ -46,14 +48,3 @@ class Election:
             renew_deadline=5 * period,
             lease_duration=6 * period,
         )
-
-
-def needs_of(election: LeaderElection | None) -> list[Need]:
-    if election is None:
-        return []
-    namespace = election.namespace or ""
-    # RBAC cannot tie a create to a name.
-    return [
-        Need(("create",), _LEASE, namespace),
-        Need(("get", "update"), _LEASE, namespace, election.name),
-    ]

@@ -1,7 +1,9 @@
-"""Booleans and numbers as Go's flags spell them. Each parser raises ValueError."""
+"""The values of flags, as Go's programs spell them. Each parser raises ValueError."""
 
 import math
 import re
+
+from ..machinery import is_dns_label
 
 _TRUE = ("1", "t", "T", "true", "TRUE", "True")
 _FALSE = ("0", "f", "F", "false", "FALSE", "False")
@@ -59,7 +61,7 @@ def _plain(text: str) -> str:
 
 def parse_namespace(text: str) -> str:
     """A namespace's name, or nothing."""
-    if text and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
+    if text and not is_dns_label(text):
         raise ValueError("a namespace has up to 63 lower-case letters, digits and inner dashes")
     return text
 

@@ -7,9 +7,11 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from ..client import ApiError, Client, Forbidden
+from ..client import ApiError, Client
 from ..machinery import Kind, KubeloopError, Stop, Stopped
+from ..manager import LeaderElection
 
+_LEASE = Kind("coordination.k8s.io/v1", "Lease")
 _PATIENCE = 4.0  # for a server that is out of reach: a Pod's network may come up after the Pod
 _PAUSE = 0.25
 _TIMEOUT = 10.0  # of one request, which may have to run a credential plugin first
@@ -27,6 +29,17 @@ class Need(NamedTuple):
 
 Needs = Collection[Need] | Callable[[Client], Iterable[Need]]
 """A function is for needs that depend on what the server serves."""
+
+
+def election_needs(election: LeaderElection | None) -> list[Need]:
+    if election is None:
+        return []
+    namespace = election.namespace or ""
+    # RBAC cannot tie a create to a name.
+    return [
+        Need(("create",), _LEASE, namespace),
+        Need(("get", "update"), _LEASE, namespace, election.name),
+    ]
 
 
 def check(client: Client, needs: Needs, stop: Stop, *, any_will_do: bool = False) -> None:
@@ -56,32 +69,13 @@ def check(client: Client, needs: Needs, stop: Stop, *, any_will_do: bool = False
 def _refused(client: Client, needs: list[Need]) -> Iterator[tuple[str, str]]:
     """For each need that is not met in full, what is refused, and the object's name if any."""
     for need in needs:
-        plural = client.resource(need.kind).plural
-        if verbs := [verb for verb in need.verbs if not _may(client, verb, plural, need)]:
-            resource = f"{plural}.{need.kind.group}".rstrip(".")
+        about = {"namespace": need.namespace, "name": need.name, "subresource": need.subresource}
+        # Where the cluster will not say, the work itself has to find out.
+        if verbs := [verb for verb in need.verbs if client.can(verb, need.kind, **about) is False]:
+            resource = f"{client.resource(need.kind).plural}.{need.kind.group}".rstrip(".")
             resource += f"/{need.subresource}" if need.subresource else ""
             where = f" in the namespace {need.namespace}" if need.namespace else ""
             yield f"{', '.join(verbs)} {resource}{where}", need.name
-
-
-def _may(client: Client, verb: str, plural: str, need: Need) -> bool:
-    attributes = {
-        "verb": verb,
-        "group": need.kind.group,
-        "resource": plural,
-        "subresource": need.subresource,
-        "namespace": need.namespace,
-        "name": need.name,
-    }
-    review = {
-        "apiVersion": "authorization.k8s.io/v1",
-        "kind": "SelfSubjectAccessReview",
-        "spec": {"resourceAttributes": attributes},
-    }
-    try:
-        return bool(client.create(review)["status"]["allowed"])
-    except Forbidden:
-        return True  # the cluster will not say, so the work itself has to find out
 
 
 def _summarise(lacking: list[tuple[str, str]]) -> Iterator[str]:

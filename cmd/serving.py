@@ -11,7 +11,7 @@ from ..client import Client
 from ..machinery import Runnable, Stop, Stopped
 from ..manager import EventOptions, LeaderElection, Manager
 from . import preflight, program
-from .election import Election, needs_of
+from .election import Election
 from .flags import Flags
 from .preflight import Need, Needs
 from .startup import OnCall, Startup, log
@@ -81,7 +81,10 @@ class Serving:
         election = self._election.chosen(namespace, wiring.identity)
 
         def all_needs(asking: Client) -> list[Need]:
-            return [*(needs(asking) if callable(needs) else needs), *needs_of(election)]
+            return [
+                *(needs(asking) if callable(needs) else needs),
+                *preflight.election_needs(election),
+            ]
 
         with self._telemetry.tracer(client, namespace, stop) as tracer:
             manager = self._manager(client, wiring, election, tracer)

@@ -11,13 +11,15 @@ Flags have the names that Kyverno gives them. `serving` adds what a long-running
 import logging
 import platform
 from collections.abc import Callable
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from ..client import Client, ConfigError
 from ..machinery import Kind, KubeloopError, Stop
-from ..manager import configure_logging, stop_on_signals
+from ..manager import TimeFormat, configure_logging, stop_on_signals
 from . import program
 from .flags import Flags
+
+if TYPE_CHECKING:
+    from ..client import Client
 
 log = logging.getLogger("kubeloop")
 
@@ -25,8 +27,7 @@ OnCall = Callable[[str, str, Kind | None], None]
 
 _Format = Literal["text", "json"]
 _FORMATS: tuple[_Format, ...] = get_args(_Format)
-_Time = Literal["default", "iso8601", "rfc3339", "rfc3339nano", "epoch", "millis", "nanos"]
-_TIMES: tuple[_Time, ...] = get_args(_Time)
+_TIMES: tuple[TimeFormat, ...] = get_args(TimeFormat)
 _DEBUG_FROM = 4
 _KLOG_BOOLEANS = (
     "add_dir_header",
@@ -106,8 +107,10 @@ class Startup:
         flags = (self._format, self._time_format, self._verbosity)
         return [f"--{flag.name}={flag.value}" for flag in flags]
 
-    def connect(self, *, on_call: OnCall | None = None, timeout: float | None = None) -> Client:
+    def connect(self, *, on_call: OnCall | None = None, timeout: float | None = None) -> "Client":
         """Return a client. No request is made yet."""
+        from ..client import Client, ConfigError  # late: kapp-controller's sidecar has none
+
         path, context = self._kubeconfig.value or None, self._context.value or None
         options: dict[str, Any] = {"timeout": timeout} if timeout else {}
         options |= {"qps": self._qps.value or None, "burst": self._burst.value, "on_call": on_call}

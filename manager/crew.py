@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable
 
-from ..client import NotLeader
 from ..machinery.errors import Stopped
 from ..machinery.protocols import Runnable
 from ..machinery.scope import Scope
@@ -57,7 +56,7 @@ class Crew:
         try:
             runnable.run(self._stop.child())
         except BaseException as error:
-            if not (isinstance(error, Stopped | NotLeader) and self._stop.is_set()):
+            if not (isinstance(error, Stopped) and self._stop.is_set()):
                 self._fail(error)
         finally:
             with self._lock:

@@ -13,7 +13,6 @@ import functools
 import logging
 import math
 import random
-import re
 import socket
 import uuid
 from collections.abc import Callable, Iterable
@@ -25,6 +24,7 @@ from ..machinery.clock import timestamp
 from ..machinery.errors import Stopped, describe
 from ..machinery.keys import Key, Kind
 from ..machinery.metrics import Family, Sample
+from ..machinery.names import is_dns_label, is_dns_subdomain
 from ..machinery.objects import Object
 from ..machinery.stop import Stop
 from ..machinery.threads import Task
@@ -58,13 +58,11 @@ class LeaderElection:
     """Where the Lease is. By default with the manager's client."""
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", self.name):
+        if not is_dns_subdomain(self.name):
             raise ValueError(
                 f"{self.name!r} cannot name a Lease: use lower-case letters, digits, '-' and '.'"
             )
-        if self.namespace and not re.fullmatch(
-            r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", self.namespace
-        ):
+        if self.namespace and not is_dns_label(self.namespace):
             raise ValueError(
                 f"{self.namespace!r} cannot name a namespace: "
                 "use lower-case letters, digits and '-'"
@@ -159,7 +157,7 @@ class Elector:
     def close(self) -> None:
         self._client.close()
 
-    def failing_for(self) -> float | None:
+    def failing_seconds(self) -> float | None:
         since = self._failing_since
         return None if since is None else now() - since
 
@@ -274,7 +272,7 @@ class Elector:
         )
 
     def _tell(self, what: str) -> None:
-        log.info("%s of %s", what, self.key)
+        log.info("%s (Lease %s)", what, self.key)
         if self._lease is not None:
             self._announce(self._lease, f"{self.identity} {what}")
 

@@ -7,6 +7,7 @@ from typing import Any
 from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 
+from ..client import ConfigError
 from .probes import Probe
 from .server import Address, HttpRequest, HttpResponse, HttpServer, Route
 
@@ -39,7 +40,7 @@ class Endpoints:
                 and "debug" in names
                 and (public := self._wanted.get(Address("", port)))
             ):
-                raise ValueError(
+                raise ConfigError(
                     f"the debug page is on {host} alone, so it cannot share port {port} with "
                     f"{' and '.join(public)}. Give it another port, or name one host for all."
                 )

@@ -3,10 +3,9 @@
 - A repeat within six minutes raises the count of the Event that it repeats.
 - From the tenth different note for one object and reason, the rest share one Event.
 - An object gets 25 new Events of a type at once and one every five minutes after that. Normal and
-  Warning have a budget each, so chatter cannot hide a warning. `ration=False` lifts them.
+  Warning have a budget each, so chatter cannot hide a warning. `limit_per_object=False` lifts them.
 """
 
-import re
 import socket
 import time
 import uuid
@@ -16,12 +15,13 @@ from typing import Any, NamedTuple
 from cachetools import LRUCache, TTLCache
 
 from ..machinery.clock import timestamp
+from ..machinery.codec import truncate
+from ..machinery.names import is_dns_subdomain
 from ..machinery.objects import Object
 from ..machinery.wait import TokenBucket
 
 _REMEMBERED = 4096
 _DISTINCT_NOTES = 10
-_SUBDOMAIN = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
 
 class Reference(NamedTuple):
@@ -69,8 +69,8 @@ class Series:
 class Folder:
     """Its owner's lock guards it."""
 
-    def __init__(self, *, ration: bool = True) -> None:
-        self._ration = ration
+    def __init__(self, *, limit_per_object: bool = True) -> None:
+        self._limit_per_object = limit_per_object
         self._series: TTLCache[tuple[Topic, str | None], Series] = TTLCache(_REMEMBERED, ttl=360)
         self._notes: TTLCache[Topic, set[str]] = TTLCache(_REMEMBERED, ttl=600)
         self._budgets: LRUCache[tuple[str, str, Reference], TokenBucket] = LRUCache(_REMEMBERED)
@@ -78,7 +78,7 @@ class Folder:
 
     def series_for(self, topic: Topic, note: str, resource_version: str) -> Series | None:
         """Return the series to count this against, or None if its budget is spent."""
-        note = _cut(note, 1024)  # before it is remembered, or compared
+        note = truncate(note, 1024)  # before it is remembered, or compared
         notes = self._notes[topic] = self._notes.get(topic, set())
         key: tuple[Topic, str | None] = (topic, note)
         if note not in notes and len(notes) >= _DISTINCT_NOTES - 1:
@@ -87,7 +87,7 @@ class Folder:
             notes.add(note)
         series = self._series.get(key)
         if series is None:
-            if self._ration and not self._budget(topic).take():
+            if self._limit_per_object and not self._budget(topic).take():
                 return None
             series = Series(topic.type, self._event(topic, note, resource_version))
         self._series[key] = series  # which restarts its six minutes
@@ -101,7 +101,7 @@ class Folder:
 
     def _event(self, topic: Topic, note: str, resource_version: str) -> dict[str, Any]:
         name = f"{topic.regarding.name}.{time.time_ns():x}"
-        if len(name) > 253 or not _SUBDOMAIN.fullmatch(name):
+        if not is_dns_subdomain(name):
             name = str(uuid.uuid4())
         return {
             "apiVersion": "events.k8s.io/v1",
@@ -109,16 +109,11 @@ class Folder:
             "metadata": {"namespace": topic.regarding.namespace or "default", "name": name},
             "eventTime": timestamp(microseconds=True),
             "type": topic.type,
-            "reason": _cut(topic.reason, 128),
-            "action": _cut(topic.action, 128),
-            "note": _cut(note, 1024),
+            "reason": truncate(topic.reason, 128),
+            "action": truncate(topic.action, 128),
+            "note": truncate(note, 1024),
             "regarding": topic.regarding.as_json() | {"resourceVersion": resource_version},
             "related": topic.related and topic.related.as_json(),
             "reportingController": topic.reporter,
-            "reportingInstance": _cut(f"{topic.reporter}-{self._host}", 128),
+            "reportingInstance": truncate(f"{topic.reporter}-{self._host}", 128),
         }
-
-
-def _cut(text: str, size: int) -> str:
-    """The server's limits are in bytes, and it rejects an Event that is over one."""
-    return text.encode(errors="replace")[:size].decode(errors="ignore")

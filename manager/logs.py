@@ -15,6 +15,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 TimeFormat: TypeAlias = Literal[
     "default", "iso8601", "rfc3339", "rfc3339nano", "epoch", "millis", "nanos"
 ]
+"""How a log line shows its time, by the names that Go's zap uses."""
 
 
 def _date(timespec: str) -> Callable[[float], str]:
@@ -89,7 +90,7 @@ def configure_logging(
     """Send all logging to `stream`, by default standard error, in place of any other handler.
 
     Every line logged during a reconcile, by whichever logger, carries the controller and the key.
-    Times are in UTC; `time_format` takes the names that Go's zap gives its own.
+    Times are in UTC.
     """
     if format not in ("text", "json"):
         raise ValueError(f"the log format is 'text' or 'json', not {format!r}")

@@ -7,6 +7,7 @@ caches, the recorder, and last the endpoints, so that probes are answered to the
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -15,8 +16,8 @@ from typing import TYPE_CHECKING, Any, cast
 from prometheus_client import CollectorRegistry
 
 from ..client import Client
-from ..informers import InformerFactory, InformerStatus
-from ..informers.errors import SYNC_TIMEOUT, SyncTimeout
+from ..informers import InformerFactory, InformerStatus, SyncTimeout
+from ..informers.syncing import SYNC_TIMEOUT
 from ..machinery.errors import KubeloopError, describe
 from ..machinery.metrics import export
 from ..machinery.objects import Object
@@ -74,6 +75,11 @@ class Manager:
             raise ValueError("a Manager's times cannot be negative")
         if isinstance(leader_election, str):
             leader_election = LeaderElection(leader_election)
+        if not isinstance(leader_election, LeaderElection | None):
+            raise TypeError(
+                "leader_election is the name of a Lease, such as 'widgets', a LeaderElection, "
+                f"or None for no election, not {leader_election!r}"
+            )
         self._client = _choose_client(client, informers, registry)
         if tracer is not None:
             self._client._transport.tracer = tracer
@@ -189,12 +195,13 @@ class Manager:
     def _wait_for_caches(self, stop: Stop) -> bool:
         if self._sync_timeout is not None:
             return self._informers.wait_for_sync(self._sync_timeout, stop=stop)
+        began = time.monotonic()
         try:
-            return self._informers.wait_for_sync(_PATIENCE_WITH_FAILURE, stop=stop)
+            return self._informers._wait_for_sync(began, _PATIENCE_WITH_FAILURE, stop)
         except SyncTimeout:
             if any(s.state == "failing" and not s.synced for s in self._essential_informers()):
                 raise
-        return self._informers.wait_for_sync(SYNC_TIMEOUT - _PATIENCE_WITH_FAILURE, stop=stop)
+        return self._informers._wait_for_sync(began, SYNC_TIMEOUT, stop)
 
     def _essential_informers(self) -> list[InformerStatus]:
         return [status for status in self._informers.status() if status.essential]
@@ -221,17 +228,17 @@ class Manager:
             said = "; ".join(f"{s.name}: {s.last_error or s.state}" for s in waiting)
             raise KubeloopError(f"the caches are not filled yet. {said}")
         for status in statuses:
-            self._tolerate(status.name, status.failing_for, status.last_error)
+            self._tolerate(status.name, status.failing_seconds, status.last_error)
 
     def _check_election(self) -> None:
         if self._elector is not None:
             error = self._elector.status()["error"]
-            self._tolerate("the election", self._elector.failing_for(), error)
+            self._tolerate("the election", self._elector.failing_seconds(), error)
 
-    def _tolerate(self, what: str, failing_for: float | None, error: str | None) -> None:
+    def _tolerate(self, what: str, failing_seconds: float | None, error: str | None) -> None:
         limit = self._stale_after
-        if failing_for is not None and limit is not None and failing_for >= limit:
-            raise KubeloopError(f"{what} has been failing for {failing_for:.0f}s: {error}")
+        if failing_seconds is not None and limit is not None and failing_seconds >= limit:
+            raise KubeloopError(f"{what} has been failing for {failing_seconds:.0f}s: {error}")
 
 
 def _choose_client(

@@ -5,6 +5,7 @@ What is waiting at the end is flushed for a bounded time. Every occurrence that 
 """
 
 import logging
+import math
 import threading
 import time
 from collections import Counter
@@ -46,15 +47,15 @@ class EventOptions:
     """How many are written at once."""
     qps: float | None = None
     """Writes a second, counted apart from the client's. By default as many as it may make."""
-    burst: int = 1
-    """Writes let through at once under `qps`."""
-    ration: bool = True
+    burst: int | None = None
+    """Writes let through at once under `qps`. Twice `qps` by default."""
+    limit_per_object: bool = True
     """Whether an object gets only 25 new Events of a type, and then one every five minutes."""
 
     def __post_init__(self) -> None:
         if self.max_queued < 0:
             raise ValueError("max_queued cannot be negative")
-        if min(self.workers, self.burst) < 1 or not (self.qps is None or self.qps > 0):
+        if self.workers < 1 or not all(n is None or n > 0 for n in (self.qps, self.burst)):
             raise ValueError(
                 "Events need at least 1 worker, a qps above 0 and a burst of 1 or more"
             )
@@ -65,7 +66,7 @@ class EventSink:
 
     def __init__(self, client: Client, options: EventOptions) -> None:
         if options.qps is not None:
-            client = client.fork(qps=options.qps, burst=options.burst)
+            client = client.fork(qps=options.qps, burst=options.burst or math.ceil(2 * options.qps))
         self._client, self._max_queued = client.fork(timeout=10, tracer=None), options.max_queued
         self._queue = DelayingQueue[Series]()
         self._stop = Stop()
@@ -73,7 +74,7 @@ class EventSink:
         self._workers = options.workers
         self.tasks: list[Task] = []
         self._lock = threading.Lock()  # guards all below, and every Series
-        self._folder = Folder(ration=options.ration)
+        self._folder = Folder(limit_per_object=options.limit_per_object)
         self._behind: dict[str, set[Series]] = {type: set() for type in _TYPES}
         self._dropped = Counter[tuple[str, str]]()
         self._closed = False

@@ -16,6 +16,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from ..client import ConfigError
 from ..machinery.errors import KubeloopError
 from ..machinery.stop import Stop
 from ..machinery.threads import Task
@@ -52,7 +53,7 @@ class Address(NamedTuple):
     def parse(cls, text: str, what: str, default_host: str) -> "Address":
         host, colon, port = str(text).rpartition(":")
         if not (colon and _HOST.fullmatch(host) and port.isdecimal()) or int(port) > 65535:
-            raise ValueError(f"the {what} address {text!r} must be host:port or :port, like :8080")
+            raise ConfigError(f"the {what} address {text!r} must be host:port or :port, like :8080")
         return cls(host.strip("[]") or default_host, int(port))
 
     def __str__(self) -> str:

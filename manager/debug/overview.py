@@ -161,7 +161,7 @@ def _informers(informers: Sequence[Mapping[str, Any]]) -> Html | None:
 
 def _informer(status: Mapping[str, Any]) -> Iterator[Sequence[object]]:
     tone = _TONES.get(status["state"], "plain")
-    lost, contact = status["failing_for"], status["seconds_since_contact"]
+    lost, contact = status["failing_seconds"], status["seconds_since_contact"]
     backlogs = "\n".join(f"{name}: {count}" for name, count in status["backlogs"].items())
     yield (
         status["name"],

@@ -20,6 +20,7 @@ from kubeloop.controllers.kyverno import crds
 from kubeloop.controllers.kyverno.gr_cleanup import GENERATE_REQUEST
 from kubeloop.controllers.kyverno.webhook_cleaner import MUTATING, VALIDATING
 from kubeloop.testing import ControlPlane, eventually
+from kubeloop.testing.processes import free_port
 
 ROOT = Path(__file__).resolve().parents[2]
 CLEANER, CLEANUP = "kubeloop-webhook-cleaner", "kubeloop-gr-cleanup"
@@ -179,9 +180,7 @@ def test_a_standby_takes_over_when_the_leader_stops(run, admin):
 
 
 def test_metrics_probes_the_debug_page_and_traces_come_when_asked_for(run, admin):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    received, gone = [], orphan(admin)
+    port, received, gone = free_port(), [], orphan(admin)
     with http_collector(received) as collector:
         cleanup = run(
             CLEANUP,

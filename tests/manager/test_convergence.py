@@ -89,7 +89,7 @@ def test_fresh_reads_are_what_keeps_a_slow_watch_from_causing_duplicates(
     run = in_background(manager.run)
     eventually(lambda: {status.state for status in manager.informers.status()} == {"watching"})
     client.close()  # the idle connections, so that only the watches are left to delay
-    eventually(lambda: fault_proxy.open == 2)
+    eventually(lambda: len(fault_proxy.connections()) == 2)
     fault_proxy.delay(0.2, only=fault_proxy.connections())
     heard = []
     controller.secrets.add_handler(on_add=heard.append)

@@ -9,13 +9,13 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from email.message import Message
-from http.client import HTTPConnection
 from types import SimpleNamespace
 
 import pytest
+from http_support import get
 from prometheus_client import CollectorRegistry
 
 from kubeloop import Client, Controller, Key, Kind, Manager, Stop
@@ -30,14 +30,6 @@ MARKUP = "\"'><b id=planted>&amp;</b>"
 PAGES = ["", "/status.json", "/threads", "/threads.txt", "/profile", "/heap", "/heap.json"]
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="the CPU profile needs Linux")
-
-
-def get(address, path, method="GET", **headers):
-    with closing(HTTPConnection(address, timeout=90)) as connection:
-        connection.request(method, path, headers=headers)
-        response = connection.getresponse()
-        response.text = response.read().decode()
-        return response
 
 
 def debug(manager, path="", **headers):

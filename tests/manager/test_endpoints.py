@@ -4,30 +4,23 @@ import re
 import socket
 import threading
 import time
-from contextlib import ExitStack, closing
-from http.client import HTTPConnection
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from http_support import get
 from prometheus_client import REGISTRY, CollectorRegistry, Counter
 from prometheus_client.openmetrics import parser as open_metrics
 from prometheus_client.parser import text_string_to_metric_families
 
 from kubeloop import Client, Controller, Kind, Manager
+from kubeloop.client import ConfigError
 from kubeloop.machinery import KubeloopError
 from kubeloop.manager import LeaderElection
 from kubeloop.testing import eventually
 
 ANY_PORT = "127.0.0.1:0"
 NAMESPACE = Kind("v1", "Namespace")
-
-
-def get(address, path, method="GET", **headers):
-    with closing(HTTPConnection(address, timeout=90)) as connection:
-        connection.request(method, path, headers=headers)
-        response = connection.getresponse()
-        response.text = response.read().decode()
-        return response
 
 
 def answer(manager, path):
@@ -224,10 +217,10 @@ def test_a_port_in_use_is_one_clear_error_and_a_stop_frees_it(running, new_manag
     "address", ["8080", 8080, "localhost", ":http", ":65536", ":-1", "::1", "http://localhost:80"]
 )
 def test_a_bad_address_is_refused_at_construction(new_manager, address):
-    with pytest.raises(ValueError, match=r"the metrics address .* must be host:port or :port"):
+    with pytest.raises(ConfigError, match=r"the metrics address .* must be host:port or :port"):
         new_manager(metrics_address=address)
 
 
 def test_the_debug_page_is_never_made_public_by_sharing_a_port(new_manager):
-    with pytest.raises(ValueError, match="alone, so it cannot share port 8080 with metrics"):
+    with pytest.raises(ConfigError, match="alone, so it cannot share port 8080 with metrics"):
         new_manager(metrics_address=":8080", debug_address=":8080")

@@ -1,5 +1,6 @@
 """What a leader's work can and cannot do once its term is over."""
 
+import contextlib
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -8,7 +9,8 @@ import pytest
 from kubernetes.client import CoreV1Api
 
 from kubeloop import Key, Kind, Stop
-from kubeloop.client import NotLeader
+from kubeloop.client import ApiError, NotLeader
+from kubeloop.machinery import Stopped
 from kubeloop.testing import eventually
 
 from .candidates.replica import CONFIG_MAP, Arena, Calls, Job, manifest
@@ -145,6 +147,15 @@ def test_work_that_outlives_a_clean_stop_is_fenced(arena):
     assert replica.finish() is None
     with pytest.raises(NotLeader, match=r"POST .*/configmaps was not sent"):
         leftover.create(arena.config_map("late"))
+
+
+def test_a_handler_for_api_errors_does_not_carry_on_past_the_term(arena):
+    replica = arena.replica().lead(job := Job())
+    client = replica.client.bound(eventually(lambda: job.stops)[0])
+    client.create(arena.config_map("in-time"))
+    arena.depose(replica)
+    with pytest.raises(Stopped, match="leadership term"), contextlib.suppress(ApiError):
+        client.create(arena.config_map("late"))
 
 
 def test_a_runnable_may_let_not_leader_escape(arena):

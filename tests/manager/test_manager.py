@@ -4,15 +4,14 @@ import signal
 import subprocess
 import sys
 import threading
-import urllib.error
-import urllib.request
 
 import pytest
+from http_support import get
 
 from kubeloop import Client, Controller, Kind, Manager, Stop
 from kubeloop.informers import InformerFactory, SyncTimeout
 from kubeloop.machinery import KubeloopError, Runnable, Stopped
-from kubeloop.testing import eventually
+from kubeloop.testing import eventually, running
 
 
 class Calls(Runnable):
@@ -36,12 +35,8 @@ class Reconciles(Controller):
 
 def probe(manager, path):
     address = eventually(lambda: manager.addresses.get("health"))
-    try:
-        with urllib.request.urlopen(f"http://{address}{path}", timeout=30) as response:
-            return response.status, response.read().decode()
-    except urllib.error.HTTPError as error:
-        with error:
-            return error.code, error.read().decode()
+    response = get(address, path)
+    return response.status, response.text
 
 
 def test_runnables_start_after_the_caches_and_stop_before_them(config_maps, in_background):
@@ -112,6 +107,18 @@ def test_a_cache_that_is_merely_slow_gets_longer(config_maps, in_background, mon
     eventually(lambda: manager.is_leader)
 
 
+def test_a_cache_that_stays_slow_is_reported_with_the_whole_wait(
+    control_plane, fault_proxy, monkeypatch
+):
+    monkeypatch.setattr("kubeloop.manager.manager._PATIENCE_WITH_FAILURE", 0.2)
+    monkeypatch.setattr("kubeloop.manager.manager.SYNC_TIMEOUT", 0.5)
+    fault_proxy.black_hole(new=True)
+    manager = Manager(Client.connect(control_plane.kubeconfig_for(server=fault_proxy.url)))
+    manager.informers.get(Kind("v1", "Namespace"))
+    with pytest.raises(SyncTimeout, match=r"after 0\.5s: .* is still listing"):
+        manager.run()
+
+
 def test_the_end_of_the_grace_period_interrupts_a_blocked_call(
     control_plane, fault_proxy, in_background
 ):
@@ -176,6 +183,21 @@ def test_an_outage_fails_readiness_and_a_reconnect_does_not(
     eventually(lambda: probe(manager, "/readyz")[0] == 200)
 
 
+def test_an_informer_that_is_not_essential_holds_up_neither_start_nor_readiness(control_plane):
+    manager = Manager(control_plane.client(), sync_timeout=30, stale_after=0)
+    absent = manager.informers.get(Kind("absent.test/v1", "Absent"), essential=False)
+
+    def is_ready():
+        return not any(manager.status()["readyz"].values())
+
+    with running(manager):
+        eventually(lambda: absent.status().state == "failing")
+        assert is_ready()
+        with manager.informers.get(absent.kind):
+            assert not is_ready()
+        assert is_ready()
+
+
 def test_a_dead_library_thread_fails_liveness(config_maps, in_background):
     manager = Manager(config_maps.client, health_address="127.0.0.1:0")
     informer = manager.informers.get(config_maps.kind, namespace=config_maps.namespace)
@@ -197,6 +219,19 @@ def test_two_controllers_cannot_share_a_name_and_so_a_field_manager(kube_client)
 def test_informers_on_another_client_are_refused(kube_client, control_plane):
     with pytest.raises(ValueError, match="made with another client"):
         Manager(kube_client, informers=InformerFactory(control_plane.client()))
+
+
+def test_an_election_needs_the_name_of_a_lease(kube_client):
+    with pytest.raises(TypeError, match="the name of a Lease"):
+        Manager(kube_client, leader_election=True)
+
+
+def test_logs_and_signals_can_be_had_without_a_client():
+    script = (
+        "import sys; from kubeloop.manager import configure_logging, stop_on_signals\n"
+        "sys.exit('kubeloop.client' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-P", "-c", script]).returncode == 0
 
 
 def test_signal_handlers_are_put_back(kube_client):

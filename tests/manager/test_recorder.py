@@ -281,10 +281,10 @@ def test_a_name_that_the_server_would_refuse_is_refused_at_once(new_manager, nam
         new_manager().recorder(name)
 
 
-def test_several_workers_write_every_event_when_there_is_no_ration(
+def test_several_workers_write_every_event_when_there_is_no_limit_per_object(
     running, new_manager, thing, events, registry
 ):
-    options = EventOptions(workers=3, ration=False)
+    options = EventOptions(workers=3, limit_per_object=False)
     with running(new_manager(events=options)) as manager:
         for number in range(40):
             manager.recorder("sites").warning(thing(), "Stuck", "no", related=thing(f"n{number}"))
