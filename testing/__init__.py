@@ -3,15 +3,16 @@
 pytest imports this package in every run, for the plugin. So each name loads on first use.
 """
 
-import importlib
 from typing import TYPE_CHECKING
+
+from .._lazy import load_on_first_use
 
 if TYPE_CHECKING:
     from .clock import FakeClock
     from .control_plane import ControlPlane
     from .errors import ControlPlaneError, MissingControllerManager
     from .fault_proxy import FaultProxy
-    from .offline import OfflineManager
+    from .offline import OfflineManager, RecordedEvent
     from .waiting import eventually, running
 
 __all__ = [
@@ -21,27 +22,19 @@ __all__ = [
     "FaultProxy",
     "MissingControllerManager",
     "OfflineManager",
+    "RecordedEvent",
     "eventually",
     "running",
 ]
 
-_MODULES = {
-    "ControlPlane": "control_plane",
-    "ControlPlaneError": "errors",
-    "FakeClock": "clock",
-    "FaultProxy": "fault_proxy",
-    "MissingControllerManager": "errors",
-    "OfflineManager": "offline",
-    "eventually": "waiting",
-    "running": "waiting",
-}
-
-if not TYPE_CHECKING:  # or a type checker would accept any name
-
-    def __getattr__(name: str) -> object:
-        if name not in _MODULES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f".{_MODULES[name]}", __name__), name)
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+load_on_first_use(
+    globals(),
+    {
+        "clock": ["FakeClock"],
+        "control_plane": ["ControlPlane"],
+        "errors": ["ControlPlaneError", "MissingControllerManager"],
+        "fault_proxy": ["FaultProxy"],
+        "offline": ["OfflineManager", "RecordedEvent"],
+        "waiting": ["eventually", "running"],
+    },
+)

@@ -110,11 +110,6 @@ class FaultProxy:
             self._catch_up()
             return self._accepted
 
-    @property
-    def open(self) -> int:
-        """How many connections are open."""
-        return len(self.connections())
-
     def connections(self) -> frozenset[int]:
         """The open connections, numbered from 1 in order of arrival."""
         with self._lock:

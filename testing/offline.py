@@ -2,55 +2,84 @@
 
 import uuid
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 from unittest import mock
 
 from prometheus_client import CollectorRegistry
 
 from ..client import Client, NotFound, ObjectList
+from ..client.credentials import Credentials
+from ..client.endpoint import Endpoint
+from ..client.settings import Settings
 from ..informers import InformerFactory, NamespaceSet
 from ..informers.query import Query
 from ..informers.shared import SharedInformer
+from ..machinery.fields import Fields, FieldSelector
 from ..machinery.keys import Key, Kind, as_key
 from ..machinery.objects import Object, record_of, view
 from ..machinery.protocols import Recorder
 from ..machinery.records import Record, metadata_of
-from ..machinery.selectors import FieldSelector, LabelSelector, Selector
+from ..machinery.selectors import LabelSelector, Selector
+from ..machinery.stop import Stop
+from ..manager import Manager
 
 
-class RecordedEvent(NamedTuple):
+@dataclass(frozen=True)
+class RecordedEvent:
+    """What a recorder of an `OfflineManager` was told. `type` is Normal or Warning."""
+
     type: str
     key: Key
     reason: str
     note: str
+    action: str = "Reconcile"
+    related: Key | None = None
 
 
-class OfflineManager:
+class OfflineManager(Manager):
     """Build a controller with this in place of a `Manager`, then call its `reconcile`.
 
-    Its listers show `objects`. Its `client` is a mock with Client's signatures unless one is
-    given, and `events` lists what its recorders were told.
+    Its listers show `objects`, are synced from the start, and call no handler. Its `client` is a
+    mock with Client's signatures unless one is given. `events` lists what its recorders were told.
+    It has a `registry` of its own, and always leads.
     """
 
     def __init__(self, objects: Iterable[Mapping[str, Any]] = (), *, client: Any = None) -> None:
         self.events: list[RecordedEvent] = []
         self._factory = _Factory()
-        self.client: Any = _mock_client(self._factory.objects) if client is None else client
+        super().__init__(informers=self._factory)
+        self._mock = _mock_client(self._factory.objects) if client is None else client
         self._version = 0
         for obj in objects:
             self.put(obj)
 
     @property
-    def informers(self) -> InformerFactory:
-        """Its informers are synced from the start, and call no handler."""
-        return self._factory
+    def client(self) -> Any:
+        """The mock. Its reads see the objects, and its writes are recorded and store nothing."""
+        return self._mock
+
+    @property
+    def is_leader(self) -> bool:
+        """True."""
+        return True
+
+    def run(self, stop: Stop | None = None) -> None:
+        """Raise RuntimeError: there is no server to run against."""
+        raise RuntimeError(
+            "an OfflineManager cannot run: call the controller's reconcile(Request(key)), "
+            "or run a Manager on the control_plane fixture"
+        )
 
     def recorder(self, name: str) -> Recorder:
         """Return a recorder that appends to `events`."""
         return _Recorder(self.events)
 
     def put(self, obj: Mapping[str, Any]) -> Object:
-        """Add or replace an object, and return it with a uid and a resource version."""
+        """Add or replace an object, and return it with a uid and a resource version.
+
+        One with a `spec` also gets a generation, which rises when that changes.
+        """
         stored = Object(obj)
         if not (all(stored.kind) and stored.name):
             raise ValueError("an object needs an apiVersion, a kind and a metadata.name")
@@ -58,6 +87,10 @@ class OfflineManager:
         self._version += 1
         stored["metadata"].setdefault("uid", before.uid if before else str(uuid.uuid4()))
         stored["metadata"].setdefault("resourceVersion", str(self._version))
+        if "spec" in stored:
+            changed = before is None or view(before).at("spec") != stored.at("spec")
+            generation = (before.generation if before else 0) + changed
+            stored["metadata"].setdefault("generation", generation)
         self._factory.change(stored.kind, stored.key, record_of(Object(stored)))
         return stored
 
@@ -81,7 +114,7 @@ def _mock_client(objects: Mapping[tuple[Kind, Key], Record]) -> Any:
         *,
         namespace: str | None = None,
         label_selector: Selector = "",
-        field_selector: str | Mapping[str, str] = "",
+        field_selector: Fields = "",
         metadata_only: bool = False,
         **options: object,
     ) -> ObjectList:
@@ -105,6 +138,7 @@ def _mock_client(objects: Mapping[tuple[Kind, Key], Record]) -> Any:
     client.pages.side_effect = lambda kind, **options: iter([list_(kind, **options)])
     for write in (client.create, client.update, client.update_status, client.apply):
         write.side_effect = lambda obj, **options: Object(obj)
+    client.can.return_value, client.namespace = True, "default"
     client.delete.return_value, client.bound.return_value = None, client
     return client
 
@@ -119,7 +153,8 @@ def _merged(target: Any, patch: Any) -> Any:
 
 class _Factory(InformerFactory):
     def __init__(self) -> None:
-        super().__init__(mock.Mock(_registry=CollectorRegistry()))
+        nowhere = Settings(Endpoint("https://offline.invalid", ""), Credentials([]))
+        super().__init__(Client(nowhere, registry=CollectorRegistry()))  # which is never called
         self.objects: dict[tuple[Kind, Key], Record] = {}
 
     def start(self) -> None:
@@ -159,8 +194,21 @@ class _Recorder:
     def __init__(self, events: list[RecordedEvent]) -> None:
         self._events = events
 
-    def normal(self, obj: Object, reason: str, note: str, **details: object) -> None:
-        self._events.append(RecordedEvent("Normal", obj.key, reason, note))
+    def normal(self, obj: Object, reason: str, note: str, **details: Any) -> None:
+        self._record("Normal", obj, reason, note, **details)
 
-    def warning(self, obj: Object, reason: str, note: str, **details: object) -> None:
-        self._events.append(RecordedEvent("Warning", obj.key, reason, note))
+    def warning(self, obj: Object, reason: str, note: str, **details: Any) -> None:
+        self._record("Warning", obj, reason, note, **details)
+
+    def _record(
+        self,
+        type: str,
+        obj: Object,
+        reason: str,
+        note: str,
+        *,
+        action: str = "Reconcile",
+        related: Object | None = None,
+    ) -> None:
+        other = None if related is None else related.key
+        self._events.append(RecordedEvent(type, obj.key, reason, note, action, other))

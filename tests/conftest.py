@@ -6,6 +6,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import builders
 import hypothesis
 import pytest
 
@@ -103,15 +104,26 @@ def corpus(require):
 
 
 @pytest.fixture(scope="session")
-def full_control_plane(require):
+def start_full_control_plane(require):
+    """`with start_full_control_plane(**options) as plane:` has the controller manager, or skips."""
+
+    @contextlib.contextmanager
+    def start(**options):
+        with contextlib.ExitStack() as stack:
+            try:
+                plane = stack.enter_context(ControlPlane(controller_manager=True, **options))
+            except MissingControllerManager as error:
+                require(False, str(error))
+            yield plane
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def full_control_plane(start_full_control_plane):
     """A second control plane, with the garbage collector and the other built-in controllers."""
-    plane = ControlPlane(controller_manager=True)
-    try:
-        plane.start()
-    except MissingControllerManager as error:
-        require(False, str(error))
-    yield plane
-    plane.stop()
+    with start_full_control_plane() as plane:
+        yield plane
 
 
 class Things:
@@ -124,8 +136,7 @@ class Things:
         return Key(self.namespace, name)
 
     def manifest(self, name, metadata=(), **fields):
-        metadata = {"namespace": self.namespace, "name": name, **dict(metadata)}
-        return {"apiVersion": self.kind[0], "kind": self.kind[1], "metadata": metadata, **fields}
+        return builders.manifest(self.kind, self.key(name), metadata, **fields)
 
     def create(self, name, metadata=(), **fields):
         return self.client.create(self.manifest(name, metadata, **fields))
@@ -147,28 +158,9 @@ class Things:
 
     def crd(self, scope="Namespaced"):
         """A CRD for the kind that takes any content, in v1 and v2, with status and scale."""
-        plural = f"{self.kind.kind.lower()}s"
-        version = {
-            "served": True,
-            "schema": {
-                "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-            },
-            "subresources": {
-                "status": {},
-                "scale": {"specReplicasPath": ".spec.n", "statusReplicasPath": ".status.n"},
-            },
-        }
-        return {
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": f"{plural}.{self.kind.group}"},
-            "spec": {
-                "group": self.kind.group,
-                "scope": scope,
-                "names": {"kind": self.kind.kind, "plural": plural},
-                "versions": [{**version, "name": v, "storage": v == "v1"} for v in ("v1", "v2")],
-            },
-        }
+        scale = {"specReplicasPath": ".spec.n", "statusReplicasPath": ".status.n"}
+        subresources = {"status": {}, "scale": scale}
+        return builders.crd(self.kind, scope=scope, also=["v2"], subresources=subresources)
 
 
 @pytest.fixture

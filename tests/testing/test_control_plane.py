@@ -6,10 +6,12 @@ import ssl
 import subprocess
 import uuid
 
+import builders
 import pytest
 import urllib3
 import yaml
 
+from kubeloop import Kind
 from kubeloop.testing import ControlPlane, ControlPlaneError, FaultProxy, eventually
 
 
@@ -43,18 +45,7 @@ def unique(prefix):
 
 
 def crd(group, plural="gadgets", kind="Gadget"):
-    schema = {"openAPIV3Schema": {"type": "object"}}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{group}"},
-        "spec": {
-            "group": group,
-            "scope": "Namespaced",
-            "names": {"plural": plural, "kind": kind},
-            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
-        },
-    }
+    return builders.crd(Kind(f"{group}/v1", kind), plural=plural)
 
 
 def whoami(kubectl, plane, kubeconfig):

@@ -79,7 +79,7 @@ def test_bytes_pass_both_ways_whole_and_in_order(proxy, connect, delay):
         pool.submit(send_all, server, down)
         at_server = pool.submit(read_all, server)
         assert (read_all(client) == down, at_server.result() == up) == (True, True)
-    eventually(lambda: proxy.open == 0)
+    eventually(lambda: not proxy.connections())
     assert proxy.accepted == 1
 
 
@@ -108,7 +108,7 @@ def test_a_dead_upstream_resets_the_client(listener, dial):
 def test_a_reset_strikes_both_sides_and_spares_later_connections(proxy, connect):
     ends = connect()
     proxy.reset()
-    assert proxy.open == 0
+    assert not proxy.connections()
     for end in ends:
         with pytest.raises(ConnectionResetError):
             end.recv(1)
@@ -150,7 +150,7 @@ def test_a_partition_resets_old_and_new_connections_until_healed(proxy, listener
     with pytest.raises(ConnectionResetError):
         dial().recv(1)
     assert quiet(listener)
-    assert (proxy.accepted, proxy.open) == (2, 0)
+    assert (proxy.accepted, len(proxy.connections())) == (2, 0)
     proxy.heal()
     assert passes(*connect())
 
@@ -198,14 +198,14 @@ def test_a_fault_aimed_at_nothing_strikes_nothing(proxy, connect):
 def test_a_connection_is_open_as_soon_as_its_client_thinks_so(proxy, dial):
     for count in range(1, 30):
         dial()
-        assert proxy.open == count
+        assert len(proxy.connections()) == count
 
 
 def test_stopping_leaves_no_socket(listener):
     before = len(os.listdir("/dev/fd"))
     with FaultProxy(f"http://localhost:{listener.getsockname()[1]}/path") as proxy:
         client = socket.create_connection(("127.0.0.1", proxy.port), 30)
-        assert proxy.open == 1
+        assert len(proxy.connections()) == 1
     with client, pytest.raises(ConnectionResetError):
         client.recv(1)
     assert len(os.listdir("/dev/fd")) <= before

@@ -95,7 +95,7 @@ def test_a_lost_race_for_a_port_is_run_again(temp, monkeypatch):
         # etcd asks for two ports and the API server for one. Each loses once.
         ports = [taken, free(), free(), free(), taken]
         monkeypatch.setattr(
-            "kubeloop.testing.control_plane.free_port", lambda: ports.pop(0) if ports else free()
+            "kubeloop.testing.run.free_port", lambda: ports.pop(0) if ports else free()
         )
         with ControlPlane() as plane:
             assert ports == []

@@ -1,10 +1,11 @@
 import pytest
+from prometheus_client import Counter
 
-from kubeloop import Controller, Key, Kind, Request
+from kubeloop import Controller, Key, Kind, Manager, Request
 from kubeloop.controllers import add_finalizer, create_or_update
 from kubeloop.informers import NamespaceSet
 from kubeloop.machinery import SelectorError
-from kubeloop.testing import OfflineManager
+from kubeloop.testing import OfflineManager, RecordedEvent
 
 WIDGET = Kind("example.com/v1", "Widget")
 
@@ -39,7 +40,15 @@ def test_reconcile_runs_against_plain_dicts():
     (applied,), options = manager.client.apply.call_args
     assert applied == {"data": {"n": 3}}
     assert options["owner"].uid
-    assert manager.events == [("Normal", Key("default", "a"), "Applied", "done")]
+    assert manager.events == [RecordedEvent("Normal", Key("default", "a"), "Applied", "done")]
+
+
+def test_an_event_keeps_its_action_and_what_it_relates_to():
+    manager = OfflineManager([widget("a"), widget("b")])
+    lister = manager.informers.get(WIDGET).lister
+    a, b = lister.get("default/a"), lister.get("default/b")
+    manager.recorder("widgets").warning(a, "Clash", "taken", action="Bind", related=b)
+    assert manager.events == [RecordedEvent("Warning", a.key, "Clash", "taken", "Bind", b.key)]
 
 
 def test_the_mock_client_refuses_a_call_that_the_real_one_would():
@@ -101,3 +110,22 @@ def test_a_listers_missing_selector_does_not_select_everything():
     assert len(lister.list(label_selector={})) == 1
     with pytest.raises(SelectorError, match="None"):
         lister.list(label_selector=lister.get("default/a").at("spec", "selector"))
+
+
+def test_it_offers_all_that_a_constructor_may_ask_of_a_manager():
+    for _ in range(2):  # which a shared registry would refuse
+        manager = OfflineManager()
+        Counter("made", "Things made.", registry=manager.registry).inc()
+        assert manager.registry.get_sample_value("made_total") == 1
+    manager.add(Widgets(manager))
+    manager.add_ready_check("backend", lambda: False)
+    assert isinstance(manager, Manager) and manager.is_leader
+    assert manager.status()["readyz"]["backend"] == "the check returned False"
+    with pytest.raises(RuntimeError, match="cannot run: call the controller's reconcile"):
+        manager.run()
+
+
+def test_the_generation_rises_with_the_spec_alone():
+    manager, bigger = OfflineManager(), widget("a") | {"spec": {"n": 4}}
+    states = [widget("a"), widget("a", tier="x"), bigger]
+    assert [manager.put(state).generation for state in states] == [1, 1, 2]

@@ -13,7 +13,10 @@ NAMESPACE = Kind("v1", "Namespace")
 
 @pytest.fixture
 def this_suite(pytester):
-    pytester.makeconftest((Path(__file__).parents[1] / "conftest.py").read_text())
+    tests = Path(__file__).parents[1]
+    pytester.makepyfile(
+        conftest=(tests / "conftest.py").read_text(), builders=(tests / "builders.py").read_text()
+    )
     return pytester
 
 
@@ -25,7 +28,7 @@ def test_the_namespace_exists_whatever_the_test_is_called(kube_client, kube_name
 def test_the_fault_proxy_leads_to_the_control_plane(control_plane, fault_proxy):
     with Client.connect(control_plane.kubeconfig_for(server=fault_proxy.url)) as client:
         assert client.get(NAMESPACE, Key("", "default")).name == "default"
-        assert fault_proxy.open > 0
+        assert fault_proxy.connections()
 
 
 def test_a_project_that_asks_for_nothing_gets_nothing(pytester):

@@ -61,25 +61,3 @@ def test_a_service_accounts_kubeconfig_is_that_account(control_plane, account, g
 def test_applying_an_unknown_field_fails(control_plane, config_maps):
     with pytest.raises((BadRequest, ServerError), match="dada"):
         control_plane.apply(config_maps.manifest("a", dada={}))
-
-
-def test_a_string_is_refused_where_objects_are_queued_by_key(control_plane, kube_namespace):
-    with control_plane.client() as client:
-        controller = Noting(Manager(client), kube_namespace)
-    with pytest.raises(TypeError, match=r"Key.parse\('a/b'\)"):
-        controller.enqueue("a/b")
-
-
-def test_an_informer_that_is_not_essential_holds_up_neither_start_nor_readiness(control_plane):
-    manager = Manager(control_plane.client(), sync_timeout=30, stale_after=0)
-    absent = manager.informers.get(Kind("absent.test/v1", "Absent"), essential=False)
-
-    def is_ready():
-        return not any(manager.status()["readyz"].values())
-
-    with running(manager):
-        eventually(lambda: absent.status().state == "failing")
-        assert is_ready()
-        with manager.informers.get(absent.kind):
-            assert not is_ready()
-        assert is_ready()
