@@ -21,7 +21,7 @@ from .errors import (
 from .expressions import regex_matches
 from .generate import resource_of, source_resources
 from .images import parse_image
-from .kinds import KindSelector
+from .kinds import KindSelector, no_such_kind
 from .lookups import ContextSources, Objects, Resource, Service
 from .manifests import Manifest
 from .model import (
@@ -81,6 +81,7 @@ __all__ = [
     "globs",
     "has_variables",
     "labels",
+    "no_such_kind",
     "parse_image",
     "regex_matches",
     "resource_of",

@@ -11,7 +11,7 @@ from dataclasses import replace
 from . import confinement
 from .conditions import unmet
 from .context import with_context
-from .errors import PolicyError, collected, located, moved
+from .errors import NoSuchKind, PolicyError, collected, located, moved
 from .expressions import Environment
 from .generate import generate, resource_of, source_resources
 from .inspection import Survey
@@ -91,7 +91,7 @@ class Engine:
     def check(self, policy: Policy) -> tuple[Problem, ...]:
         """What only the cluster and the settings can tell: these rules would fail when they run."""
         return tuple(
-            Problem(rule.name, "", str(failure), policy.reference)
+            Problem(rule.name, "", str(failure), policy.reference, isinstance(failure, NoSuchKind))
             for rule in policy.rules
             for failure in self._check(policy.namespace, rule)
         )

@@ -23,6 +23,10 @@ class TargetMissing(PolicyError):
     """A target that a rule names in full does not exist."""
 
 
+class NoSuchKind(PolicyError):
+    """A rule names a kind that the cluster does not serve."""
+
+
 class OutOfBounds(PolicyError):
     """A rule asked for something that its policy may not reach."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..machinery import Kind
 from . import globs
-from .errors import PolicyError
+from .errors import NoSuchKind, PolicyError
 
 _VERSION = re.compile(r"v[0-9]+((alpha|beta)[0-9]+)?|v[0-9a-z]*[*?]")
 
@@ -60,8 +60,8 @@ class KindSelector:
         return "/".join(filter(None, [*parts, self.subresource]))
 
 
-def no_such_kind(selector: KindSelector) -> PolicyError:
-    return PolicyError(f"the cluster has no kind {selector}: check its spelling and its CRD")
+def no_such_kind(selector: KindSelector) -> NoSuchKind:
+    return NoSuchKind(f"the cluster has no kind {selector}: check its spelling and its CRD")
 
 
 def _omitted(parts: list[str]) -> int:

@@ -20,6 +20,7 @@ class Problem:
     field: str
     message: str
     policy: str = ""
+    unknown_kind: bool = False
 
     def __str__(self) -> str:
         place = f"policy {self.policy}" + (f", rule {self.rule}" if self.rule else "")

@@ -245,7 +245,8 @@ def test_the_engine_checks_what_only_the_cluster_knows():
         {"name": "scope", "generate": making(namespace=None)},
         {"name": "later", "generate": making(kind="{{ request.name }}")},
     )
-    assert [problem.rule for problem in World().engine.check(policy)] == ["kind", "scope"]
+    found = [(problem.rule, problem.unknown_kind) for problem in World().engine.check(policy)]
+    assert found == [("kind", True), ("scope", False)]
 
 
 FULL = manifest(

@@ -19,6 +19,7 @@ from ....policy import (
     globs,
     has_variables,
     labels,
+    no_such_kind,
     resource_of,
     source_resources,
 )
@@ -53,7 +54,7 @@ class Checker:
             message = ": ".join(filter(None, (problem.field, problem.message)))
             verdict.findings.append(Finding(problem.rule, "invalid", message))
         for problem in self._kit.engine.check(policy):
-            reason = "unknown_kind" if "no kind" in problem.message else "invalid"
+            reason = "unknown_kind" if problem.unknown_kind else "invalid"
             verdict.findings.append(Finding(problem.rule, reason, problem.message))
         for rule in filter(is_ours, policy.rules):
             faulty = any(finding.rule in ("", rule.name) for finding in verdict.findings)
@@ -79,8 +80,7 @@ class Checker:
                 selector.group, selector.version, selector.kind
             )
             if not served:
-                message = f"the cluster has no kind {selector}: check its spelling and its CRD"
-                findings.append(Finding(rule.name, "unknown_kind", message))
+                findings.append(Finding(rule.name, "unknown_kind", str(no_such_kind(selector))))
                 continue
             seen = [
                 resource.kind
