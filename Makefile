@@ -5,10 +5,19 @@ VENV ?= .venv
 JOBS ?= 3
 BIN := $(VENV)/bin
 
-.PHONY: test api chaos conformance lint check-package bench demo tools clean
+.PHONY: test test-oldest api chaos conformance lint check-package bench demo tools clean
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadgroup --no-loadscope-reorder $(ARGS)
+
+# The suite with each dependency at the lower bound that setup.cfg gives it.
+test-oldest: .tools/oldest.txt
+	PIP_CONSTRAINT=$(CURDIR)/$< $(MAKE) VENV=.tools/oldest .tools/oldest/.dev
+	$(MAKE) VENV=.tools/oldest test
+
+.tools/oldest.txt: setup.cfg
+	@mkdir -p $(@D)
+	sed -nE 's/^    ([A-Za-z0-9-]+)(\[.*\])?>=/\1==/p' $< > $@
 
 chaos: $(VENV)/.base
 	@$(BIN)/python tests/chaos/run.py $(if $(SEED),--seed $(SEED)) $(if $(DURATION),--duration $(DURATION))
