@@ -10,13 +10,14 @@ import importlib
 import inspect
 import itertools
 import sys
+import typing
 from pathlib import Path
 
 PACKAGES = ("machinery", "workqueue", "client", "informers", "controllers", "manager", "testing")
 # Users are handed these and never make one, so their constructors may change.
 HANDED_OUT = {
-    *("Catalog", "Informer", "InformerStatus", "LabelSelector", "Lister", "Registration"),
-    *("Report", "Resource", "Source", "Upserted", "Watch", "WatchEvent"),
+    *("Catalog", "FieldSelector", "Informer", "InformerStatus", "LabelSelector", "Lister"),
+    *("Registration", "Report", "Resource", "Source", "Upserted", "Watch", "WatchEvent"),
 }
 _UNSEEN = ("__post_init__", "__repr__")  # special methods that no caller depends on
 
@@ -119,6 +120,9 @@ def _class(cls):
     members = {}
     for base in reversed(ours):
         for member in _members(base):
+            alias = getattr(sys.modules[base.__module__], member.type, None)
+            if typing.get_origin(alias) is typing.Literal:  # its name is not public
+                member.type = repr(alias).removeprefix("typing.")
             if earlier := members.get(member.name):  # an override keeps the promise
                 member.doc, member.type = member.doc or earlier.doc, member.type or earlier.type
             members[member.name] = member
