@@ -1,5 +1,7 @@
 import copy
 import pickle
+import subprocess
+import sys
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -174,3 +176,29 @@ def test_any_json_survives_whichever_fields_were_read(document, data):
         assert obj.get(field) == document.get(field)
     assert obj.to_dict() == document
     assert len(obj) == len(document)
+
+
+FIRST_USE = """
+import sys, threading, msgspec
+from concurrent.futures import ThreadPoolExecutor
+from kubeloop import Object
+
+sys.setswitchinterval(1e-6)
+together = threading.Barrier(4)
+
+def size(model):
+    together.wait()
+    return Object({"spec": {"sizes": [3]}}).to(model).spec.sizes[0]
+
+with ThreadPoolExecutor(4) as pool:
+    for _ in range(300):
+        spec = msgspec.defstruct("Spec", [("sizes", "list[int]")], module="__main__")
+        model = msgspec.defstruct("Widget", [("spec", spec)], module="__main__")
+        assert list(pool.map(size, [model] * 4)) == [3] * 4
+"""
+
+
+def test_workers_may_all_convert_to_a_type_that_none_has_used_yet():
+    """In a process of its own, since the failure is a segmentation fault."""
+    ran = subprocess.run([sys.executable, "-c", FIRST_USE], capture_output=True, text=True)
+    assert (ran.returncode, ran.stderr) == (0, "")
