@@ -52,10 +52,21 @@ class Agenda(RateLimitingQueue[K]):
         self._failures: dict[K, _Failure] = {}
         super().__init__(name, rate_limiter=limiter, registry=None)
 
+    def check(self, key: K) -> None:
+        """Raise TypeError for what can only be a slip."""
+        if isinstance(key, Object):
+            raise TypeError(f"a controller queues keys, not objects: pass the .key of {key!r}")
+        # Listers take either spelling, so the slip would go unseen until two workers met.
+        if self.holds_objects and isinstance(key, str):
+            raise TypeError(
+                f"this controller's keys are Keys, and the string {key!r} would run beside the "
+                f"same object's Key. Pass Key.parse({key!r})."
+            )
+
     def trigger(
         self, key: K, cause: Cause, transition: Transition | None = None, *, low: bool = False
     ) -> None:
-        self._check(key)
+        self.check(key)
         with self._lock:
             self._note(key, cause, transition)
             self.add(key, low_priority=low or cause.type in _BACKGROUND)
@@ -63,7 +74,7 @@ class Agenda(RateLimitingQueue[K]):
     def trigger_after(
         self, key: K, cause: Cause, delay: float, *, low: bool = False, replace: bool = False
     ) -> None:
-        self._check(key)
+        self.check(key)
         self._set(key, cause, delay, low=low, replace=replace)
 
     def cancel(self, key: K) -> bool:
@@ -149,16 +160,6 @@ class Agenda(RateLimitingQueue[K]):
                     for key, failure in itertools.islice(self._failures.items(), _MAX_KEYS_SHOWN)
                 ],
             }
-
-    def _check(self, key: K) -> None:
-        if isinstance(key, Object):
-            raise TypeError(f"a controller queues keys, not objects: pass the .key of {key!r}")
-        # Listers take either spelling, so the slip would go unseen until two workers met.
-        if self.holds_objects and isinstance(key, str):
-            raise TypeError(
-                f"this controller's keys are Keys, and the string {key!r} would run beside the "
-                f"same object's Key. Pass Key.parse({key!r})."
-            )
 
     def _note(self, key: K, cause: Cause, transition: Transition | None) -> None:
         causes = self._causes.setdefault(key, {})

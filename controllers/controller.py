@@ -38,7 +38,7 @@ class Controller(Generic[K]):
     `max_retries` gives up on a key after that many retries; by default it never does.
     `timeout` sets `request.stop` on a reconcile that runs longer, logs its stack, and retries it.
     `grace_period` is how long running reconciles get once it is stopped; by default the
-    manager's, or 25 s. `sync_timeout` is how long `run` waits for the caches.
+    manager's, or 25 s. `sync_timeout` is how long `run` waits for the caches and their keys.
     `registry` takes its metrics; by default the manager's, or Prometheus's global one.
     `needs_lease=False`, here or as a class attribute, has it run on standbys too, unfenced.
     """
@@ -99,10 +99,10 @@ class Controller(Generic[K]):
     ) -> Source[K]:
         """Reconcile an object's key, or the `keys` that it maps to, whenever it changes.
 
-        `keys` returns any number of keys, one key or None; a tuple other than a Key counts as
-        several. On an update, it is asked about both the old and the new object. `when(old, new)`
-        filters the events. Every `resync` seconds each object counts as added again.
-        It can be called while running.
+        `keys` returns any number of keys, one key or None. A named tuple is one key, and a plain
+        tuple several. On an update, it is asked about both the old and the new object.
+        `when(old, new)` filters the events. Every `resync` seconds each object counts as added
+        again. It can be called while running.
         """
         _check(informer, keys, when, resync)
         self.__engine.agenda.holds_objects |= keys is None

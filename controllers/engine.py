@@ -1,7 +1,6 @@
 """Everything behind a `Controller`, kept apart so that a subclass's names cannot collide."""
 
 import threading
-import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic
@@ -9,6 +8,7 @@ from typing import Any, Generic
 from prometheus_client import REGISTRY, CollectorRegistry
 
 from ..informers import Informer, SyncTimeout
+from ..informers.syncing import Patience
 from ..machinery.metrics import Sample, export
 from ..machinery.objects import Object
 from ..machinery.stop import Stop, scope_of
@@ -122,10 +122,10 @@ class Engine(Generic[K]):
 
     def _listen(self, stop: Stop) -> bool:
         """Wait for the caches, and only then for the keys: mapping one may need any cache."""
-        deadline = time.monotonic() + self._sync_timeout
+        patience = Patience(self._sync_timeout)
         try:
             for informer in [i for source in list(self._sources) for i in source._informers]:
-                informer.wait_for_sync(deadline - time.monotonic(), stop=stop)
+                informer._await_sync(patience, stop)
                 if stop.is_set():
                     return False
                 informer._require_running()
@@ -134,7 +134,7 @@ class Engine(Generic[K]):
                 for source in self._sources:
                     source._attach()
             for source in list(self._sources):
-                source.wait_for_sync(self._sync_timeout, stop=stop)
+                source._await_sync(patience, stop)
         except SyncTimeout as error:
             raise SyncTimeout(f"the controller {self.name} cannot start: {error}") from None
         return not stop.is_set()

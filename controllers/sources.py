@@ -6,13 +6,12 @@ a standby piles up nothing.
 
 import logging
 import threading
-import time
 from collections.abc import Callable, Iterable
 from typing import Any, Generic
 
 from ..client import ApiError
 from ..informers import Informer, InformerClosed, Registration, StaleCache
-from ..informers.syncing import SYNC_TIMEOUT, await_sync
+from ..informers.syncing import SYNC_TIMEOUT, Patience, await_sync
 from ..machinery.errors import Stopped
 from ..machinery.keys import Key, group_kind
 from ..machinery.objects import Object, record_of
@@ -48,6 +47,13 @@ def owner_keys(by: Informer, *, any_owner: bool) -> Callable[[Object], Iterable[
     return keys
 
 
+def _as_several(keys: Any) -> Iterable[Any]:
+    if keys is None or keys is False:  # as from `wanted and obj.key`
+        return ()
+    whole = isinstance(keys, str | bytes | Object) or hasattr(keys, "_fields")
+    return keys if isinstance(keys, Iterable) and not whole else (keys,)
+
+
 class Source(Generic[K]):
     """What `watch` and `owns` return."""
 
@@ -76,18 +82,19 @@ class Source(Generic[K]):
 
         Returns False if closed or stopped first, and raises SyncTimeout.
         """
-        began = time.monotonic()
-        if not await_sync(self._attached, self._closed, stop, timeout, self._why_not_attached):
-            return False
-        registration = self._registration
-        left = None if timeout is None else max(began + timeout - time.monotonic(), 0)
-        return registration is not None and registration.wait_for_sync(left, stop=stop)
+        return self._await_sync(Patience(timeout), stop)
 
     def close(self) -> None:
         """Stop listening. Keys that are already queued still run, and the informer stays open."""
         self._closed.set()
         self._detach()
         self._on_close(self)
+
+    def _await_sync(self, patience: Patience, stop: Stop | None) -> bool:
+        if not await_sync(self._attached, self._closed, stop, patience, self._why_not_attached):
+            return False
+        registration = self._registration
+        return registration is not None and registration._await_sync(patience, stop)
 
     def _why_not_attached(self) -> str:
         for informer in self._informers:
@@ -158,10 +165,9 @@ class Source(Generic[K]):
         found: dict[K, None] = {}
         try:
             for obj in objects:
-                keys: Any = self._keys(obj)
-                if isinstance(keys, Key | str) or not isinstance(keys, Iterable | None):
-                    keys = [keys]
-                found.update(dict.fromkeys(keys or ()))
+                for key in _as_several(self._keys(obj)):
+                    self._agenda.check(key)
+                    found[key] = None
         finally:
             for key in found:
                 self._agenda.trigger(key, cause, transition)

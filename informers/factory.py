@@ -2,7 +2,6 @@
 
 import functools
 import threading
-import time
 from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Self
@@ -15,14 +14,14 @@ from ..machinery.metrics import Sample, export
 from ..machinery.records import Record
 from ..machinery.selectors import LabelSelector, Selector
 from ..machinery.stop import Stop, current_stop, derive
-from .errors import InformerClosed, SyncTimeout
+from .errors import InformerClosed
 from .informer import Informer
 from .namespaces import NamespaceSet, checked
 from .query import Query, Transform
 from .reflector import Tuning
 from .shared import SharedInformer
 from .status import InformerStatus, samples_of
-from .syncing import SYNC_TIMEOUT
+from .syncing import SYNC_TIMEOUT, Patience
 
 
 class InformerFactory:
@@ -117,7 +116,7 @@ class InformerFactory:
         Returns False if the factory or `stop` is stopped first. Raises SyncTimeout, naming each
         informer that is not ready and the server's last answer to it.
         """
-        return self._wait_for_sync(time.monotonic(), timeout, stop or current_stop.get())
+        return self._await_sync(Patience(timeout), stop or current_stop.get())
 
     def stop(self) -> None:
         """End every watch and handler, and wait for them. Listers keep their last state."""
@@ -141,14 +140,12 @@ class InformerFactory:
     def __exit__(self, *exception: object) -> None:
         self.stop()
 
-    def _wait_for_sync(self, began: float, timeout: float | None, stop: Stop | None) -> bool:
+    def _await_sync(self, patience: Patience, stop: Stop | None) -> bool:
         informers = [shared for shared in self._all() if shared.essential_users]
         for shared in informers:
-            left = None if timeout is None else began + timeout - time.monotonic()
-            if not derive(shared.synced, shared.stopped, stop).wait(left):
+            if not derive(shared.synced, shared.stopped, stop).wait(patience.left()):
                 late = [s for s in informers if not derive(s.synced, s.stopped).is_set()]
-                reasons = "; ".join(s.why_not_fresh() for s in late or [shared])
-                raise SyncTimeout(f"not synced after {timeout:g}s: {reasons}")
+                raise patience.exhausted("; ".join(s.why_not_fresh() for s in late or [shared]))
             if not shared.synced.is_set() and (self._stopped or not shared.stopped.is_set()):
                 return False
         return True

@@ -17,7 +17,7 @@ from ..machinery.records import Record
 from ..machinery.stop import Stop
 from ..machinery.threads import Task
 from ..machinery.wait import jittered
-from .syncing import SYNC_TIMEOUT, await_sync
+from .syncing import SYNC_TIMEOUT, Patience, await_sync
 
 log = logging.getLogger("kubeloop.informers")
 
@@ -160,6 +160,9 @@ class Registration:
         self, timeout: float | None = SYNC_TIMEOUT, *, stop: Stop | None = None
     ) -> bool:
         """Wait for `has_synced`. Returns False if closed or stopped first; raises SyncTimeout."""
+        return self._await_sync(Patience(timeout), stop)
+
+    def _await_sync(self, patience: Patience, stop: Stop | None) -> bool:
         delivery = self._delivery
 
         def why_not() -> str:
@@ -167,7 +170,7 @@ class Registration:
                 return f"the handler {delivery.name} still has {backlog} changes to get through"
             return self._why_not()
 
-        return await_sync(delivery.synced, delivery.closed, stop, timeout, why_not)
+        return await_sync(delivery.synced, delivery.closed, stop, patience, why_not)
 
     def close(self) -> None:
         """Remove the handler and drop its backlog. A call in progress is not waited for."""

@@ -13,7 +13,7 @@ from .lister import Lister
 from .shared import SharedInformer
 from .status import InformerStatus
 from .store import IndexFunction
-from .syncing import SYNC_TIMEOUT, await_sync
+from .syncing import SYNC_TIMEOUT, Patience, await_sync
 
 
 class Informer:
@@ -85,8 +85,7 @@ class Informer:
         self, timeout: float | None = SYNC_TIMEOUT, *, stop: Stop | None = None
     ) -> bool:
         """Wait for `has_synced`. Returns False if closed or stopped first; raises SyncTimeout."""
-        shared = self._shared
-        return await_sync(shared.synced, self._closed, stop, timeout, shared.why_not_fresh)
+        return self._await_sync(Patience(timeout), stop)
 
     def status(self) -> InformerStatus:
         """Say how fresh and how large the cache is."""
@@ -111,6 +110,10 @@ class Informer:
 
     def __repr__(self) -> str:
         return f"<Informer {self._shared.name}>"
+
+    def _await_sync(self, patience: Patience, stop: Stop | None) -> bool:
+        shared = self._shared
+        return await_sync(shared.synced, self._closed, stop, patience, shared.why_not_fresh)
 
     def _require_running(self) -> None:
         """Being closed by its user is fine. Being stopped along with its factory is not."""

@@ -1,5 +1,6 @@
 """Waiting for a first list: what informers, handlers and a controller's watches have in common."""
 
+import time
 from collections.abc import Callable
 
 from ..machinery.stop import Stop, current_stop, derive
@@ -8,11 +9,23 @@ from .errors import SyncTimeout
 SYNC_TIMEOUT = 120.0
 
 
+class Patience:
+    """A timeout that began when this was made, and that several waits in a row can share."""
+
+    def __init__(self, timeout: float | None) -> None:
+        self._timeout, self._began = timeout, time.monotonic()
+
+    def left(self) -> float | None:
+        return None if self._timeout is None else self._began + self._timeout - time.monotonic()
+
+    def exhausted(self, why: str) -> SyncTimeout:
+        return SyncTimeout(f"not synced after {self._timeout:g}s: {why}")
+
+
 def await_sync(
-    synced: Stop, ended: Stop, stop: Stop | None, timeout: float | None, why_not: Callable[[], str]
+    synced: Stop, ended: Stop, stop: Stop | None, patience: Patience, why_not: Callable[[], str]
 ) -> bool:
     """The body of every `wait_for_sync`."""
-    woken = derive(synced, ended, stop or current_stop.get()).wait(timeout)
-    if not woken:
-        raise SyncTimeout(f"not synced after {timeout:.3g}s: {why_not()}")
+    if not derive(synced, ended, stop or current_stop.get()).wait(patience.left()):
+        raise patience.exhausted(why_not())
     return synced.is_set()

@@ -7,7 +7,6 @@ caches, the recorder, and last the endpoints, so that probes are answered to the
 
 import logging
 import threading
-import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -17,7 +16,7 @@ from prometheus_client import CollectorRegistry
 
 from ..client import Client
 from ..informers import InformerFactory, InformerStatus, SyncTimeout
-from ..informers.syncing import SYNC_TIMEOUT
+from ..informers.syncing import SYNC_TIMEOUT, Patience
 from ..machinery.errors import KubeloopError, describe
 from ..machinery.metrics import export
 from ..machinery.objects import Object
@@ -195,13 +194,13 @@ class Manager:
     def _wait_for_caches(self, stop: Stop) -> bool:
         if self._sync_timeout is not None:
             return self._informers.wait_for_sync(self._sync_timeout, stop=stop)
-        began = time.monotonic()
+        brief, full = Patience(_PATIENCE_WITH_FAILURE), Patience(SYNC_TIMEOUT)
         try:
-            return self._informers._wait_for_sync(began, _PATIENCE_WITH_FAILURE, stop)
+            return self._informers._await_sync(brief, stop)
         except SyncTimeout:
             if any(s.state == "failing" and not s.synced for s in self._essential_informers()):
                 raise
-        return self._informers._wait_for_sync(began, SYNC_TIMEOUT, stop)
+        return self._informers._await_sync(full, stop)
 
     def _essential_informers(self) -> list[InformerStatus]:
         return [status for status in self._informers.status() if status.essential]

@@ -1,6 +1,7 @@
 """From events on a real server to keys."""
 
 import time
+from typing import NamedTuple
 
 import pytest
 
@@ -198,7 +199,9 @@ def test_no_worker_starts_before_every_cache_is_filled(config_maps, informer_of)
     controller.watch(missing)
     controller.enqueue(Key("", "waiting"))
     eventually(lambda: missing.status().errors)
-    with pytest.raises(SyncTimeout, match=r"recording cannot start.*no kind Missing in v1"):
+    with pytest.raises(
+        SyncTimeout, match=r"recording cannot start.*after 0.2s.*no kind Missing in v1"
+    ):
         controller.run(Stop())
     assert controller.runs == []
 
@@ -297,9 +300,35 @@ def test_a_string_is_refused_where_objects_are_queued_by_key(config_maps, inform
         controller.enqueue(config_maps.create("a"))
 
 
-def test_an_object_may_map_to_one_key_of_any_type(config_maps, informer_of, start):
-    config_maps.create("0")
+class Slot(NamedTuple):
+    colour: str
+    region: str
+
+
+@pytest.mark.parametrize(
+    ("returned", "queued"),
+    [
+        (0, {0}),
+        (b"ab", {b"ab"}),
+        (Slot("red", "eu"), {Slot("red", "eu")}),
+        (("red", "eu"), {"red", "eu"}),
+        (None, set()),
+        (False, set()),
+    ],
+)
+def test_an_object_may_map_to_one_key_or_none(config_maps, informer_of, returned, queued):
+    config_maps.create("a")
     controller = Recording()
-    controller.watch(informer_of(config_maps), keys=lambda obj: int(obj.name))
-    start(controller)
-    assert eventually(lambda: controller.runs)[0][0] == 0
+    controller.watch(informer_of(config_maps), keys=lambda obj: returned)
+    assert controller.run_until_idle().ok
+    assert {run[0] for run in controller.runs} == queued
+
+
+@pytest.mark.parametrize("keys", [lambda obj: obj, lambda obj: [obj]])
+def test_mapping_to_the_object_itself_is_named_as_a_slip(config_maps, informer_of, caplog, keys):
+    config_maps.create("a")
+    controller = Recording()
+    controller.watch(informer_of(config_maps), keys=keys)
+    controller.run_until_idle()
+    assert controller.runs == []
+    assert "queues keys, not objects" in caplog.text
