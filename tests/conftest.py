@@ -98,8 +98,9 @@ def require():
 @pytest.fixture(scope="session")
 def corpus(require):
     """Upstream's own test cases, which are no part of this repository."""
-    folder = Path(__file__).resolve().parents[2] / "shared" / "corpus"
-    require(folder.is_dir(), f"the corpus of upstream cases is not at {folder}")
+    beside = Path(__file__).resolve().parents[2] / "shared" / "corpus"
+    folder = Path(os.environ.get("KUBELOOP_CORPUS") or beside).resolve()
+    require(folder.is_dir(), f"the corpus of upstream cases is not at {folder} (KUBELOOP_CORPUS)")
     return folder
 
 

@@ -21,7 +21,7 @@ from kubeloop.client import NotFound, UnknownKind
 from kubeloop.testing import ControlPlane, eventually
 
 ROOT = Path(__file__).resolve().parents[2]
-CORPUS = ROOT.parent / "shared" / "corpus" / "kyverno"
+CORPUS = Path(os.environ.get("KUBELOOP_CORPUS") or ROOT.parent / "shared/corpus") / "kyverno"
 LOGS = ROOT / ".tools" / "conformance"
 CRDS = ("clusterpolicies", "policies", "updaterequests", "policyexceptions", "globalcontextentries")
 # What Kyverno's chart filters by default, which the cases take for granted.
