@@ -66,6 +66,8 @@ class Session:
         timeout, qps = options.get("timeout", 30.0), options.get("qps")
         if not 0 < timeout < math.inf:
             raise ValueError(f"timeout must be a positive number of seconds, not {timeout}")
+        if qps is not None and not 0 < qps < math.inf:
+            raise ValueError(f"qps must be finite and above 0, or None for no limit, not {qps}")
         program = quote(Path(sys.argv[0]).name if sys.argv else "") or "python"
         self._options = options
         self._registry = options.get("registry", REGISTRY)

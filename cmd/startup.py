@@ -9,6 +9,7 @@ Flags have the names that Kyverno gives them. `serving` adds what a long-running
 """
 
 import logging
+import math
 import platform
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -113,7 +114,8 @@ class Startup:
 
         path, context = self._kubeconfig.value or None, self._context.value or None
         options: dict[str, Any] = {"timeout": timeout} if timeout else {}
-        options |= {"qps": self._qps.value or None, "burst": self._burst.value, "on_call": on_call}
+        qps = self._qps.value if 0 < self._qps.value < math.inf else None
+        options |= {"qps": qps, "burst": self._burst.value, "on_call": on_call}
         if path or self._find_kubeconfig:
             return Client.connect(path, context=context, **options)
         if context:

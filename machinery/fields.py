@@ -6,7 +6,8 @@ from typing import Any, TypeAlias
 
 from .selectors import SelectorError
 
-_TERM = re.compile(r"(?P<path>[^=!,\\]+)(?P<sign>!=|==|=)(?P<value>(?:[^\\,=]|\\[\\,=])*)")
+_PATH = r"[^=!,\\]+"
+_TERM = re.compile(rf"(?P<path>{_PATH})(?P<sign>!=|==|=)(?P<value>(?:[^\\,=]|\\[\\,=])*)")
 # The only built-in selector names that are not the path of their field.
 _ALIASES = {
     ("Event", "source"): "source.component",
@@ -34,7 +35,7 @@ class FieldSelector:
         if isinstance(selector, FieldSelector):
             return selector
         if isinstance(selector, Mapping):
-            terms = {(path, True, _spelt(value)) for path, value in selector.items()}
+            terms = {_equality(path, value) for path, value in selector.items()}
         elif isinstance(selector, str):
             texts = re.findall(r"(?:[^\\,]|\\.|\\$)+", selector)
             terms = {_term(text, selector) for text in texts}
@@ -85,6 +86,14 @@ def _term(text: str, selector: str) -> tuple[str, bool, str]:
             "path!=value, joined by commas, with a backslash before any \\ , = in a value"
         )
     return term["path"], term["sign"] != "!=", re.sub(r"\\(.)", r"\1", term["value"])
+
+
+def _equality(path: object, value: object) -> tuple[str, bool, str]:
+    if not (isinstance(path, str) and re.fullmatch(_PATH, path)):
+        raise SelectorError(f"bad field selector: {path!r} is not a path such as spec.nodeName")
+    if not isinstance(value, str | int):
+        raise SelectorError(f"bad field selector: the value of {path} is {value!r}, not a string")
+    return path, True, _spelt(value)
 
 
 def _spelt(value: object) -> str:

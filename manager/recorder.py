@@ -55,9 +55,10 @@ class EventOptions:
     def __post_init__(self) -> None:
         if self.max_queued < 0:
             raise ValueError("max_queued cannot be negative")
-        if self.workers < 1 or not all(n is None or n > 0 for n in (self.qps, self.burst)):
+        rate_fits = self.qps is None or 0 < self.qps < math.inf
+        if self.workers < 1 or not rate_fits or (self.burst is not None and self.burst < 1):
             raise ValueError(
-                "Events need at least 1 worker, a qps above 0 and a burst of 1 or more"
+                "Events need at least 1 worker, a finite qps above 0 and a burst of 1 or more"
             )
 
 

@@ -85,12 +85,14 @@ class OfflineManager(Manager):
             raise ValueError("an object needs an apiVersion, a kind and a metadata.name")
         before = self._factory.objects.get((stored.kind, stored.key))
         self._version += 1
-        stored["metadata"].setdefault("uid", before.uid if before else str(uuid.uuid4()))
-        stored["metadata"].setdefault("resourceVersion", str(self._version))
+        metadata = stored["metadata"]
+        metadata.setdefault("uid", before.uid if before else str(uuid.uuid4()))
+        if before or "resourceVersion" not in metadata:
+            metadata["resourceVersion"] = str(self._version)
         if "spec" in stored:
             changed = before is None or view(before).at("spec") != stored.at("spec")
-            generation = (before.generation if before else 0) + changed
-            stored["metadata"].setdefault("generation", generation)
+            least = (before.generation if before else 0) + changed
+            metadata["generation"] = max(least, metadata.get("generation", 0))
         self._factory.change(stored.kind, stored.key, record_of(Object(stored)))
         return stored
 

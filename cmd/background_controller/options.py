@@ -158,7 +158,7 @@ class Options:
         return EventOptions(
             max_queued=self._max_events.value,
             workers=_EVENT_WORKERS,
-            qps=self._events_qps.value or 1e9,
+            qps=min(1e9, self._events_qps.value or 1e9),
             burst=self._events_burst.value,
             limit_per_object=False,  # one policy's Events are about any number of triggers
         )

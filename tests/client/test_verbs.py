@@ -223,6 +223,11 @@ def test_a_subresource_may_have_a_kind_of_its_own(kube_client, manifest):
     assert scaled["spec"]["replicas"] == 3
     assert "scaler" in [entry["manager"] for entry in scaled["metadata"]["managedFields"]]
 
+    scale = kube_client.get(DEPLOYMENT, key, subresource="scale")
+    scale["spec"]["replicaz"] = 4
+    with pytest.raises(BadRequest, match="replicaz"):
+        kube_client.update_subresource(DEPLOYMENT, key, "scale", scale, field_validation="Strict")
+
 
 def test_an_eviction_removes_the_pod(kube_client, manifest):
     key = kube_client.create(manifest(POD, "a", spec=POD_SPEC)).key

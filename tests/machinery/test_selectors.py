@@ -121,7 +121,9 @@ def test_a_field_selector_matches_by_path(text, selected):
     assert FieldSelector.parse(str(FieldSelector.parse(text))).matches(obj) == selected
 
 
-@pytest.mark.parametrize("text", ["a", "a=b=c", "a in (b)", "a=b\\x", "a=b\\", "=b", None])
+@pytest.mark.parametrize(
+    "text", ["a", "a=b=c", "a in (b)", "a=b\\x", "a=b\\", "=b", None, {"a": None}, {"a=b,c": "x"}]
+)
 def test_a_malformed_field_selector_is_named(text):
     with pytest.raises(SelectorError, match="bad field selector"):
         FieldSelector.parse(text)

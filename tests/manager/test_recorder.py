@@ -304,7 +304,14 @@ def test_events_have_a_rate_limit_of_their_own(running, new_manager, thing, even
     assert (len(events()), manager.status()["events_dropped"]) == (2, 8)
 
 
-@pytest.mark.parametrize("bad", [{"max_queued": -1}, {"workers": 0}, {"qps": 0}, {"burst": 0}])
+def test_the_burst_is_twice_the_rate_unless_given(new_manager):
+    limiter = new_manager(events=EventOptions(qps=2.5))._events._client._transport._limiter
+    assert limiter._burst == 5
+
+
+@pytest.mark.parametrize(
+    "bad", [{"max_queued": -1}, {"workers": 0}, {"qps": 0}, {"qps": float("inf")}, {"burst": 0.5}]
+)
 def test_options_that_could_write_nothing_are_refused(bad):
     with pytest.raises(ValueError):
         EventOptions(**bad)

@@ -15,6 +15,7 @@ from kubeloop.policy import (
     dry_patch,
     with_autogen,
 )
+from kubeloop.policy.errors import NoSuchKind
 
 from .world import LABEL, World, compiled, condition, config_map, making, manifest, thing, variable
 
@@ -66,7 +67,7 @@ def test_a_missing_target_or_kind_fails_and_spares_the_others():
     rule = targeting({"namespace": "team", "name": "gone"}, {"kind": "Unknown"}, {"name": "b"})
     targets = World(*SECRETS).evaluate(rule).targets()
     assert [target.key.name for target in targets.found] == ["b"]
-    assert [type(failure) for failure in targets.failures] == [TargetMissing, PolicyError]
+    assert [type(failure) for failure in targets.failures] == [TargetMissing, NoSuchKind]
 
 
 @pytest.mark.parametrize(

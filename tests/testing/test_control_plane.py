@@ -129,7 +129,7 @@ def test_crds_come_from_mappings_files_and_folders_and_may_come_twice(
     control_plane.install_crds(crd(group), str(folder))
 
     served = json.loads(kubectl(control_plane, "get", "--raw", f"/apis/{group}/v1"))
-    assert {r["name"] for r in served["resources"]} == {"gadgets", "aces", "bees"}
+    assert {r["name"].partition("/")[0] for r in served["resources"]} == {"gadgets", "aces", "bees"}
 
 
 def test_installing_a_changed_crd_serves_its_new_version(control_plane, kubectl):

@@ -129,3 +129,9 @@ def test_the_generation_rises_with_the_spec_alone():
     manager, bigger = OfflineManager(), widget("a") | {"spec": {"n": 4}}
     states = [widget("a"), widget("a", tier="x"), bigger]
     assert [manager.put(state).generation for state in states] == [1, 1, 2]
+
+    read = manager.informers.get(WIDGET).lister.get("default/a")
+    read["spec"]["n"] = 5
+    edited = manager.put(read)
+    assert edited.generation == 3
+    assert edited.resource_version != read.resource_version

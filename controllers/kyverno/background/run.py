@@ -132,7 +132,7 @@ class Run:
         if wanted.source is not None:
             try:
                 writer.mark_source(wanted.source)
-            except ApiError as error:  # a refused term refuses the next write too
+            except ApiError as error:
                 log.warning("%s cannot label its source: %s", self._pair, error)
         apply = self._policy.use_server_side_apply
         if self._rule.synchronize:
