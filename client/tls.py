@@ -4,11 +4,20 @@ import os
 import ssl
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from .credentials import Proof
 from .errors import CredentialsError
+
+
+class _SharedContext(ssl.SSLContext):
+    """One that threads can open connections with at the same time."""
+
+    def set_alpn_protocols(self, alpn_protocols: Iterable[str]) -> None:
+        """Ignored. urllib3 calls it for each connection, and OpenSSL then frees the list that
+        another thread may be copying into its greeting, which the server refuses as malformed.
+        """
 
 
 def tls_context(proof: Proof, *, verify: bool, trust_system: bool = False) -> ssl.SSLContext:
@@ -17,7 +26,8 @@ def tls_context(proof: Proof, *, verify: bool, trust_system: bool = False) -> ss
     Python 3.13's default context adds VERIFY_X509_STRICT, which rejects the CAs of older clusters
     for lacking key identifiers. So this starts from a bare context.
     """
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context = _SharedContext(ssl.PROTOCOL_TLS_CLIENT)
+    ssl.SSLContext.set_alpn_protocols(context, ["http/1.1"])
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the bundle may hold an intermediate
     if not verify:
