@@ -40,10 +40,8 @@ def test_an_unknown_kind_is_named_with_a_cure(kube_client, kind, message):
 
 
 def test_a_crd_may_come_and_go(control_plane, kube_client, manifest):
-    kind, definition = (
-        Kind("fleeting.kubeloop.test/v1", "Mayfly"),
-        crd(Kind("fleeting.kubeloop.test/v1", "Mayfly")),
-    )
+    kind = Kind("fleeting.kubeloop.test/v1", "Mayfly")
+    definition = crd(kind)
 
     def unknown():
         try:

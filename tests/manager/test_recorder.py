@@ -310,7 +310,15 @@ def test_the_burst_is_twice_the_rate_unless_given(new_manager):
 
 
 @pytest.mark.parametrize(
-    "bad", [{"max_queued": -1}, {"workers": 0}, {"qps": 0}, {"qps": float("inf")}, {"burst": 0.5}]
+    "bad",
+    [
+        {"max_queued": -1},
+        {"workers": 0},
+        {"qps": 0},
+        {"burst": 0},
+        {"qps": float("inf")},
+        {"burst": 0.5},
+    ],
 )
 def test_options_that_could_write_nothing_are_refused(bad):
     with pytest.raises(ValueError):

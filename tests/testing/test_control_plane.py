@@ -45,7 +45,7 @@ def unique(prefix):
 
 
 def crd(group, plural="gadgets", kind="Gadget"):
-    return builders.crd(Kind(f"{group}/v1", kind), plural=plural)
+    return builders.crd(Kind(f"{group}/v1", kind), plural=plural, subresources={})
 
 
 def whoami(kubectl, plane, kubeconfig):
@@ -129,7 +129,7 @@ def test_crds_come_from_mappings_files_and_folders_and_may_come_twice(
     control_plane.install_crds(crd(group), str(folder))
 
     served = json.loads(kubectl(control_plane, "get", "--raw", f"/apis/{group}/v1"))
-    assert {r["name"].partition("/")[0] for r in served["resources"]} == {"gadgets", "aces", "bees"}
+    assert {r["name"] for r in served["resources"]} == {"gadgets", "aces", "bees"}
 
 
 def test_installing_a_changed_crd_serves_its_new_version(control_plane, kubectl):
